@@ -1,0 +1,26 @@
+"""Hyperparameter search and ablation studies for out-of-domain question answering."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from harness.analysis.comparison import compare
+    from harness.analysis.results import load_results
+    from harness.commands.run import run
+    from harness.errors import InputError
+
+__all__ = ["InputError", "compare", "load_results", "run"]
+
+# Imported on first use, so that reading results never loads torch or Ray.
+_HOMES = {
+    "InputError": "harness.errors",
+    "compare": "harness.analysis.comparison",
+    "load_results": "harness.analysis.results",
+    "run": "harness.commands.run",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'harness' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

@@ -1,0 +1,1 @@
+"""Result frames, selection and statistics."""

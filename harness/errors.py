@@ -1,0 +1,16 @@
+"""The errors that users see as a message instead of a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """A study, a data file or an argument cannot be used. The message says which, and why."""
+
+
+def unknown(what: str, name: object, known: Iterable[str]) -> InputError:
+    """An error for a name that does not exist, with the nearest one that does."""
+    names = sorted(known)
+    nearest = get_close_matches(str(name), names, n=1)
+    hint = f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(names)}."
+    return InputError(f"unknown {what} {name!r}. {hint}")

@@ -1,0 +1,1 @@
+"""Extractive question answering: windows, the padding-free model, decoding and metrics."""

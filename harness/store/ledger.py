@@ -1,0 +1,183 @@
+"""A study's output folder: what was asked for, and which stored stages answer it.
+
+study.json       the manifest
+ledger.jsonl     a line whenever a run or a search trial changes; the last one counts
+progress.json    how far the running runs are
+"""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from filelock import FileLock, Timeout
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
+
+from harness.errors import InputError
+from harness.store.files import write_text
+from harness.store.records import FORMAT, Record
+
+Status = Literal["pending", "running", "done", "diverged", "pruned", "failed"]
+Stage = Literal["zero_shot", "adapted"]
+
+
+class ArmInfo(BaseModel, frozen=True):
+    name: str
+    """As results show it: `kl`, `kl[lambda_adv=0.1]` or `kl+no-friend`."""
+    family: str
+    """The name without its grid point."""
+    point: dict[str, Any] = {}
+    """Its grid values, by dotted setting."""
+    base: str | None = None
+    """In an ablation, the family that it changes. The base names itself."""
+    changes: tuple[str, ...] = ()
+    searched: bool = False
+
+
+class Manifest(BaseModel, frozen=True):
+    format: int = FORMAT
+    name: str
+    question: str | None = None
+    store: str
+    """A URI, or a path relative to the output folder."""
+    arms: tuple[ArmInfo, ...]
+    """In the study's order. A search's trials are not listed."""
+    reference: str
+    """An arm's name, or a grid's family."""
+    seeds: tuple[int, ...]
+    selection_stage: Stage
+    selection_split: str
+    """With `selection_stage`: what grid points and search winners are chosen on."""
+    reported_split: str
+    margin: float
+    """Arms that surely differ by less F1 than this count as equivalent."""
+    synthetic: bool = False
+    wandb: dict[str, Any] | None = None
+    study: dict[str, Any] = {}
+    """The study file after overrides."""
+    versions: dict[str, str] = {}
+    hardware: dict[str, str] = {}
+
+
+class RunEntry(BaseModel, frozen=True):
+    entry: Literal["run"] = "run"
+    run: str
+    arm: str
+    family: str
+    config: str
+    """Hashes the settings, the data and the model."""
+    seed: int
+    method: str
+    trial: int | None = None
+    """Set when the run served a search. Its arm is then named like `kl[trial=3]`."""
+    settings: dict[str, Any]
+    """Every setting, by dotted name."""
+    status: Status = "pending"
+    reused: bool = False
+    seconds: float = 0.0
+    error: str | None = None
+    stages: dict[str, Record] = {}
+    """By role. docs/architecture.md lists the roles, with their files and facts."""
+
+
+class TrialEntry(BaseModel, frozen=True):
+    entry: Literal["trial"] = "trial"
+    family: str
+    """The searched arm."""
+    trial: int
+    state: Literal["running", "complete", "pruned", "incomplete"]
+    value: float | None
+    """The mean objective, once every seed is in."""
+    scores: dict[int, float]
+    """The objective by seed, so far."""
+    params: dict[str, Any]
+    winner: bool = False
+
+
+class Progress(BaseModel, frozen=True):
+    running: dict[str, tuple[str, float]] = {}
+    """By run: what it is doing, and the share of its work that is done."""
+    seconds_left: float | None = None
+
+
+Entry = RunEntry | TrialEntry
+_ENTRY: TypeAdapter[Entry] = TypeAdapter(Annotated[Entry, Field(discriminator="entry")])
+
+
+class Ledger:
+    def __init__(self, folder: str | Path) -> None:
+        self.folder = Path(folder)
+        self._lines = self.folder / "ledger.jsonl"
+
+    def manifest(self) -> Manifest:
+        path = self.folder / "study.json"
+        if not path.is_file():
+            raise InputError(f"{self.folder} is not a study's output folder: it has no study.json.")
+        try:
+            manifest = Manifest.model_validate_json(path.read_bytes())
+        except ValidationError:
+            raise InputError(f"{path} is damaged. `harness run` writes it again.") from None
+        if manifest.format > FORMAT:
+            raise InputError(f"{path} is from a later release. Upgrade robustqa-harness.")
+        return manifest
+
+    def store_uri(self) -> str:
+        store = self.manifest().store
+        return store if "://" in store else os.path.normpath(self.folder.resolve() / store)
+
+    def entries(self) -> tuple[list[RunEntry], list[TrialEntry]]:
+        """The latest state of each run and trial."""
+        runs: dict[str, RunEntry] = {}
+        trials: dict[tuple[str, int], TrialEntry] = {}
+        text = self._lines.read_bytes() if self._lines.exists() else b""
+        # Whatever follows the last newline is still being written, or was cut short by a crash.
+        for number, line in enumerate(text.split(b"\n")[:-1], 1):
+            try:
+                entry = _ENTRY.validate_json(line)
+            except ValidationError:
+                raise InputError(
+                    f"{self._lines}, line {number}, is damaged. `harness run` writes it again."
+                ) from None
+            if isinstance(entry, RunEntry):
+                runs[entry.run] = entry
+            else:
+                trials[entry.family, entry.trial] = entry
+        return list(runs.values()), list(trials.values())
+
+    def begin(self, manifest: Manifest, entries: Iterable[Entry]) -> None:
+        write_text(self._lines, "".join(entry.model_dump_json() + "\n" for entry in entries))
+        write_text(self.folder / "study.json", manifest.model_dump_json(indent=2))
+
+    def append(self, entry: Entry) -> None:
+        with self._lines.open("a", encoding="utf-8") as stream:
+            stream.write(entry.model_dump_json() + "\n")
+
+    def show_progress(self, progress: Progress) -> None:
+        write_text(self.folder / "progress.json", progress.model_dump_json())
+
+    def progress(self) -> Progress | None:
+        """What the command that holds this folder is doing, or None if none does."""
+        try:
+            with FileLock(self.folder / ".lock", timeout=0):
+                return None
+        except Timeout:
+            path = self.folder / "progress.json"
+            return Progress.model_validate_json(path.read_bytes()) if path.exists() else Progress()
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Keep other `run` commands out of this folder."""
+        try:
+            # Long enough to outwait a `status` that is only looking.
+            lock = FileLock(self.folder / ".lock").acquire(timeout=0.5)
+        except Timeout:
+            raise InputError(
+                f"another `harness run` is using {self.folder}. Wait for it, or choose another "
+                "--out: two studies can share a store."
+            ) from None
+        with lock:
+            try:
+                yield
+            finally:
+                (self.folder / "progress.json").unlink(missing_ok=True)

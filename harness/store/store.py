@@ -1,0 +1,198 @@
+"""The content-keyed store, on a folder or on S3.
+
+    format.json                   the format version
+    <kind>/<key>/record.json      written last, so a stage is either whole or absent
+    <kind>/<key>/<digest>/...     its files
+
+A remote store is mirrored file by file in a local cache, so readers always get real paths.
+"""
+
+import json
+import shutil
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+from pyarrow import fs
+from pydantic import ValidationError
+
+from harness.errors import InputError
+from harness.store.files import cache_folder, replacing, write_text
+from harness.store.records import FORMAT, Record, content_key, describe_file, is_bulky
+
+Compute = Callable[[Path], dict[str, Any]]
+"""Writes a stage's files into the given folder and returns its facts."""
+
+
+class Damaged(InputError):
+    """A stored file is gone, or is not what its record says."""
+
+    def __init__(self, record: Record, path: str) -> None:
+        super().__init__(f"{path} is missing or damaged. `harness run` computes it again.")
+        self.record = record
+
+
+class Store:
+    def __init__(self, uri: str | Path) -> None:
+        self.is_remote = "://" in str(uri) and not str(uri).startswith("file://")
+        if self.is_remote:
+            self.uri = str(uri).rstrip("/")
+            try:
+                self._fs, self._root = fs.FileSystem.from_uri(self.uri)
+            except (ValueError, OSError) as error:
+                raise InputError(f"cannot open the store {self.uri}: {error}") from None
+            self.local = cache_folder() / "mirrors" / content_key(self.uri)
+        else:
+            self.local = Path(str(uri).removeprefix("file://")).expanduser().resolve()
+            self._fs, self._root = fs.LocalFileSystem(), self.local.as_posix()
+            self.uri = str(self.local)
+        self._verified: dict[Path, tuple[int, int]] = {}
+
+    def exists(self) -> bool:
+        """Whether a store is there. One from a later release is refused."""
+        marker = self.read("format.json")
+        if not marker:
+            return False
+        try:
+            version = json.loads(marker)["format"]
+        except (ValueError, KeyError, TypeError):
+            raise InputError(
+                f'{self.uri}/format.json is damaged: it should hold {{"format": {FORMAT}}}.'
+            ) from None
+        if version > FORMAT:
+            raise InputError(
+                f"the store {self.uri} has format {version}, and this release reads up to "
+                f"{FORMAT}. Upgrade robustqa-harness."
+            )
+        return True
+
+    def create(self) -> "Store":
+        if not self.exists():
+            self.write("format.json", json.dumps({"format": FORMAT}))
+        return self
+
+    def find(self, kind: str, key: str) -> Record | None:
+        """The stage's record, if it is there and its files, weights aside, are sound."""
+        try:
+            record = Record.model_validate_json(self.read(f"{kind}/{key}/record.json") or b"")
+            for name in record.files:
+                if not is_bulky(name):
+                    self.path(record, name)
+        except (ValidationError, Damaged):
+            return None
+        return record
+
+    def put(self, kind: str, key: str, code: str, compute: Compute) -> Record:
+        """Compute a stage and store it. Earlier outputs under its key stay, for older reports."""
+        scratch = self.local / "scratch"
+        scratch.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=scratch, prefix=f"{kind}-{key}-") as folder:
+            began = time.perf_counter()
+            facts = compute(Path(folder))
+            # A stage that resumed from a checkpoint knows of time spent before this call.
+            seconds = time.perf_counter() - began + facts.pop("earlier_seconds", 0.0)
+            files = {path.name: describe_file(path) for path in sorted(Path(folder).iterdir())}
+            digest = content_key([facts, {name: file.digest for name, file in files.items()}])
+            record = Record(
+                kind=kind, key=key, digest=digest, code=code, seconds=seconds, files=files,
+                facts=facts,
+            )  # fmt: skip
+            for name in files:
+                self._keep(Path(folder, name), place(record, name))
+        self.write(f"{kind}/{key}/record.json", record.model_dump_json())
+        return record
+
+    def path(self, record: Record, name: str) -> Path:
+        """A local path to one of the record's files, checked against its digest."""
+        inside = place(record, name)
+        path = self.local / inside
+        if self.is_remote and not self._is_sound(path, record, name):
+            with suppress(FileNotFoundError), replacing(path) as draft:
+                fs.copy_files(f"{self._root}/{inside}", str(draft), source_filesystem=self._fs)
+        if not self._is_sound(path, record, name):
+            raise Damaged(record, f"{self.uri}/{inside}")
+        return path
+
+    def folder(self, record: Record) -> Path:
+        """A local folder with all of the record's files, checked."""
+        for name in record.files:
+            self.path(record, name)
+        return self.local / place(record)
+
+    def forget(self, record: Record) -> None:
+        """Make the stage count as not computed."""
+        self.delete(f"{record.kind}/{record.key}/record.json")
+
+    def release(self, record: Record) -> None:
+        """Drop the local copy of a remote stage's weights, which would pile up on a worker."""
+        if self.is_remote:
+            for name in filter(is_bulky, record.files):
+                (self.local / place(record, name)).unlink(missing_ok=True)
+
+    def lock(self, kind: str, key: str) -> FileLock:
+        """Held while a stage is computed. The system frees it when its holder dies."""
+        return FileLock(self.local / "locks" / f"{kind}-{key}")
+
+    def read(self, inside: str) -> bytes | None:
+        try:
+            with self._fs.open_input_stream(f"{self._root}/{inside}", compression=None) as stream:
+                return bytes(stream.read())
+        except FileNotFoundError:
+            return None
+
+    def write(self, inside: str, text: str) -> None:
+        if self.is_remote:
+            with self._fs.open_output_stream(f"{self._root}/{inside}") as stream:
+                stream.write(text.encode())
+        else:
+            write_text(self.local / inside, text)
+
+    def sizes(self, inside: str) -> dict[str, int]:
+        """The size of each file under a folder of the store, by its place in the store."""
+        selector = fs.FileSelector(f"{self._root}/{inside}", allow_not_found=True, recursive=True)
+        return {
+            info.path.removeprefix(f"{self._root}/"): info.size
+            for info in self._fs.get_file_info(selector)
+            if info.is_file
+        }
+
+    def delete(self, inside: str) -> None:
+        """Remove a file or a folder, if it is there."""
+        target = f"{self._root}/{inside}"
+        with suppress(FileNotFoundError):
+            if self._fs.get_file_info(target).type == fs.FileType.Directory:
+                self._fs.delete_dir(target)
+            else:
+                self._fs.delete_file(target)
+        if self.is_remote:
+            shutil.rmtree(self.local / inside, ignore_errors=True)
+
+    def _keep(self, source: Path, inside: str) -> None:
+        if self.is_remote:
+            fs.copy_files(str(source), f"{self._root}/{inside}", destination_filesystem=self._fs)
+        target = self.local / inside
+        target.parent.mkdir(parents=True, exist_ok=True)
+        # safetensors writes owner-only files; colleagues who share the store need to read them.
+        source.chmod(target.parent.stat().st_mode & 0o666)
+        source.replace(target)
+
+    def _is_sound(self, path: Path, record: Record, name: str) -> bool:
+        try:
+            stat = path.stat()
+        except FileNotFoundError:
+            return False
+        version = (stat.st_size, stat.st_mtime_ns)
+        if self._verified.get(path) != version:
+            if describe_file(path) != record.files[name]:
+                return False
+            self._verified[path] = version
+        return True
+
+
+def place(record: Record, name: str = "") -> str:
+    """Where one of a record's files, or their folder, lies within the store."""
+    return f"{record.kind}/{record.key}/{record.digest}/{name}".rstrip("/")

@@ -1,0 +1,1 @@
+"""Scheduling with Ray Tune and searching with Optuna."""
