@@ -1,17 +1,26 @@
 """A study's stored rows as polars frames."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
-from harness.store.ledger import Ledger, RunEntry
+from harness.analysis.merging import merge
+from harness.store.ledger import Ledger, Manifest, RunEntry, TrialEntry
 from harness.store.records import Record
 from harness.store.store import Store
 
 STAGES = ("zero_shot", "adapted")
-_RUN = {
+SPLITS = ("id_train", "id_val", "ood_train", "ood_val", "ood_test")
+SCORED = ("done", "diverged")
+"""The statuses of runs that count in a mean."""
+
+Schema = dict[str, Any]
+_RUN: Schema = {
     "run": pl.String,
     "arm": pl.String,
     "family": pl.String,
@@ -19,60 +28,195 @@ _RUN = {
     "seed": pl.Int64,
     "search": pl.Boolean,
 }
+_STATE: Schema = {
+    "method": pl.String,
+    "status": pl.String,
+    "reused": pl.Boolean,
+    "seconds": pl.Float64,
+    "trial": pl.Int64,
+    "error": pl.String,
+}
+_PLACE: Schema = dict.fromkeys(("stage", "split", "domain"), pl.String)
+_SCORE: Schema = {"f1": pl.Float64, "em": pl.Float64}
 
 
+@dataclass(eq=False, repr=False)
 class Results:
     """What a study has finished so far. Frames are read on first use, in a fixed row order."""
 
-    def __init__(self, folder: str | Path) -> None:
-        ledger = Ledger(folder)
-        self.folder = ledger.folder
-        self.manifest = ledger.manifest()
-        self.store = Store(ledger.store_uri())
-        self.store.exists()
-        entries, self.trial_entries = ledger.entries()
+    folder: Path
+    manifest: Manifest
+    entries: list[RunEntry]
+    trial_entries: list[TrialEntry]
+    store: Store
+    other_stores: dict[str, Store] = field(default_factory=dict)
+    """By run, where studies are combined."""
+
+    def __post_init__(self) -> None:
         order = {arm.name: place for place, arm in enumerate(self.manifest.arms)}
         self.entries = sorted(
-            entries,
+            self.entries,
             key=lambda e: (order.get(e.arm, len(order)), e.family, e.trial or 0, e.seed),
         )
+        self.trial_entries = sorted(self.trial_entries, key=lambda t: (t.family, t.trial))
 
     @cached_property
     def runs(self) -> pl.DataFrame:
         """One row a run, with its status and its settings."""
-        rows = [
-            entry.settings
-            | _identity(entry)
-            | entry.model_dump(include={"method", "status", "reused", "seconds", "trial", "error"})
-            for entry in self.entries
-        ]
-        return pl.DataFrame(rows, infer_schema_length=None)
+        rows = [_identity(e) | e.model_dump(include=set(_STATE)) for e in self.entries]
+        frame = pl.DataFrame(rows, schema=_RUN | _STATE)
+        names = sorted({name for entry in self.entries for name in entry.settings} - {"method"})
+        return frame.with_columns(
+            _column(
+                f"setting.{name}" if name in frame.columns else name,
+                [entry.settings.get(name) for entry in self.entries],
+            )
+            for name in names
+        )
 
     @cached_property
     def scores(self) -> pl.DataFrame:
         """One row for each run, stage, split and domain."""
         rows = [
-            _identity(entry) | {"stage": stage, "split": split, "domain": domain} | score
-            for entry, stage, split, record in self._scored()
-            for domain, score in record.facts["domains"].items()
+            identity | {"stage": stage, "split": split, "domain": domain} | score
+            for entry in self.entries
+            for identity in [_identity(entry)]
+            for stage, split, record in scored_stages(entry)
+            for domain, score in sorted(record.facts["domains"].items())
         ]
-        text = dict.fromkeys(("stage", "split", "domain"), pl.String)
-        numbers = {"f1": pl.Float64, "em": pl.Float64, "questions": pl.Int64}
-        return pl.DataFrame(rows, schema=_RUN | text | numbers)
+        return pl.DataFrame(rows, schema=_RUN | _PLACE | _SCORE | {"questions": pl.Int64})
 
-    def _scored(self) -> Iterator[tuple[RunEntry, str, str, Record]]:
-        for entry in self.entries:
-            for role, record in entry.stages.items():
-                stage, _, split = role.partition("/")
-                if stage in STAGES:
-                    yield entry, stage, split, record
+    @cached_property
+    def answers(self) -> pl.DataFrame:
+        """One row for each run, stage, split and question, with its answer and its score."""
+        columns = {"passage": pl.Int64, "id": pl.String, "answer": pl.String}
+        return _stack(
+            (
+                self.scan(entry, f"{stage}/{split}", "answers.parquet").with_columns(
+                    **_literals(_identity(entry) | {"stage": stage, "split": split})
+                )
+                for entry in self.entries
+                for stage, split, _ in scored_stages(entry)
+            ),
+            _RUN | _PLACE | columns | _SCORE,
+        )
+
+    @cached_property
+    def curves(self) -> pl.DataFrame:
+        """One row for each run, phase (`train` or `adapt`), step and metric."""
+        return self.curves_of(self.entries)
+
+    @cached_property
+    def questions(self) -> pl.DataFrame:
+        """One row for each scored question. `data` tells apart arms that override their data."""
+        sources = {
+            (entry.settings.get("data"), split, entry.stages[f"questions/{split}"].digest): entry
+            for entry in self.entries
+            for _, split, _ in scored_stages(entry)
+        }
+        return _stack(
+            (
+                self.questions_of(entry, split).with_columns(
+                    **_literals({"data": data, "split": split})
+                )
+                for (data, split, _), entry in sources.items()
+            ),
+            dict.fromkeys(("data", "split", "domain"), pl.String)
+            | {"passage": pl.Int64, "id": pl.String, "question": pl.String}
+            | {"answers": pl.List(pl.String), "type": pl.String},
+        ).unique(["data", "split", "domain", "id"], keep="first", maintain_order=True)
+
+    def curves_of(self, entries: Iterable[RunEntry]) -> pl.DataFrame:
+        return _stack(
+            (
+                self.scan(entry, phase, "curves.parquet").with_columns(
+                    **_literals(_identity(entry) | {"phase": phase})
+                )
+                for entry in entries
+                for phase in curve_phases(entry)
+            ),
+            _RUN | {"phase": pl.String, "step": pl.Int64, "metric": pl.String, "value": pl.Float64},
+        )
+
+    def questions_of(self, entry: RunEntry, split: str) -> pl.LazyFrame:
+        """A run's questions. `type` is the data file's own, or else model-labelled."""
+        path = self.path(entry, f"questions/{split}", "questions.arrow")
+        questions = pl.scan_ipc(path, glob=False).cast(_as_text("domain", "id", "type"))
+        if f"types/{split}" not in entry.stages:
+            return questions
+        labelled = self.scan(entry, f"types/{split}", "types.parquet")
+        return questions.join(
+            labelled.cast(_as_text("domain", "id", "type")),
+            on=["domain", "id"],
+            how="left",
+            maintain_order="left",
+        ).with_columns(type=pl.coalesce("type", "type_right"))
+
+    def scan(self, entry: RunEntry, role: str, name: str) -> pl.LazyFrame:
+        return pl.scan_parquet(self.path(entry, role, name), glob=False)
+
+    def path(self, entry: RunEntry, role: str, name: str) -> Path:
+        """A checked local path to a file of one of the run's stages."""
+        return self.store_of(entry).path(entry.stages[role], name)
+
+    def store_of(self, entry: RunEntry) -> Store:
+        return self.other_stores.get(entry.run, self.store)
 
 
-def _identity(entry: RunEntry) -> dict[str, object]:
-    names = {"run", "arm", "family", "config", "seed"}
-    return entry.model_dump(include=names) | {"search": entry.trial is not None}
+def scored_stages(entry: RunEntry) -> Iterator[tuple[str, str, Record]]:
+    """The stage, the split and the record of each of a finished run's scores."""
+    for stage in STAGES if entry.status in SCORED else ():
+        for split in SPLITS:
+            if record := entry.stages.get(f"{stage}/{split}"):
+                yield stage, split, record
+
+
+def curve_phases(entry: RunEntry) -> list[str]:
+    return [
+        phase
+        for phase in ("train", "adapt")
+        if phase in entry.stages and "curves.parquet" in entry.stages[phase].files
+    ]
 
 
 def load_results(folder: str | Path) -> Results:
     """Open a study's output folder, finished or not."""
-    return Results(folder)
+    ledger = Ledger(folder)
+    store = Store(ledger.store_uri())
+    store.exists()
+    return Results(ledger.folder, ledger.manifest(), *ledger.entries(), store)
+
+
+def combine(studies: Sequence[Results], folder: str | Path) -> Results:
+    """Several studies as one, whose report goes to `folder`. The first names the reference."""
+    manifest, entries, trials, stores = merge(studies)
+    return Results(Path(folder), manifest, entries, trials, studies[0].store, stores)
+
+
+def _identity(entry: RunEntry) -> dict[str, Any]:
+    return entry.model_dump(include=set(_RUN)) | {"search": entry.trial is not None}
+
+
+def _literals(values: dict[str, Any]) -> dict[str, pl.Expr]:
+    return {name: pl.lit(value) for name, value in values.items()}
+
+
+def _as_text(*names: str) -> pl.Schema:
+    return pl.Schema(dict.fromkeys(names, pl.String))
+
+
+def _stack(frames: Iterable[pl.LazyFrame], schema: Schema) -> pl.DataFrame:
+    columns = [pl.col(name).cast(dtype) for name, dtype in schema.items()]
+    parts = (frame.select(columns) for frame in frames)
+    return pl.concat([pl.LazyFrame(schema=schema), *parts]).collect()
+
+
+def _column(name: str, values: list[Any]) -> pl.Series:
+    """A setting's column. Lists, and values of mixed kinds, become JSON text."""
+    kinds = {type(value) for value in values if value is not None}
+    if kinds == {int, float}:
+        return pl.Series(name, values, dtype=pl.Float64)
+    if kinds in ({int}, {float}, {bool}):
+        return pl.Series(name, values)
+    texts = [v if v is None or isinstance(v, str) else json.dumps(v) for v in values]
+    return pl.Series(name, texts, dtype=pl.String)

@@ -1,0 +1,178 @@
+"""Paired comparisons between arms, and the verdicts that they support."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from harness.analysis.estimate import Estimate, estimate
+from harness.analysis.panel import Panel, Unpaired, contrast, panels
+from harness.errors import InputError, unknown
+
+ALPHA = 0.05
+Verdict = Literal["better", "worse", "equivalent", "undecided"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Judgement:
+    """A difference and what may be said of it. With one seed, the optional fields are None."""
+
+    difference: float
+    low: float | None = None
+    high: float | None = None
+    """With `low`, the 95% interval, for this difference alone."""
+    p_value: float | None = None
+    p_holm: float | None = None
+    """Corrected for the differences judged together with this one."""
+    verdict: Verdict = "undecided"
+    more_seeds: int | None = None
+    """If undecided: how many more would settle it should the estimates hold. None if none can."""
+    seed_share: float | None = None
+    """The part of the variance that comes from seeds, 0 to 1. The rest is from questions."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison(Judgement):
+    """`a` minus `b`, as a mean over domains."""
+
+    a: str
+    b: str
+    seeds: tuple[int, ...]
+    """Those that both arms have. No others count."""
+    only_a: tuple[int, ...]
+    only_b: tuple[int, ...]
+    questions: int
+    win_chance: float
+    """That a run of `a` beats a run of `b` on these questions. A tie counts half."""
+    notes: tuple[str, ...]
+    """What was left out or could not be done, in words."""
+
+
+def compare(frame: pl.DataFrame, a: str, b: str, margin: float = 1.0) -> Comparison:
+    """Compare two arms' F1, counting the noise from seeds and from the sample of questions.
+
+    `frame` has a row for each `arm`, `seed` and question (`domain`, `passage`, `id`), with its
+    `f1`. Arms that surely differ by less than `margin` are equivalent.
+    """
+    needed = ("arm", "seed", "domain", "passage", "id", "f1")
+    if missing := [name for name in needed if name not in frame.columns]:
+        raise InputError(f"the frame lacks {', '.join(missing)}. It needs {', '.join(needed)}.")
+    first, second = _arm_panel(frame, a), _arm_panel(frame, b)
+    try:
+        pair = Pair(a, b, first, second)
+    except Unpaired as error:
+        raise InputError(f"cannot compare {a} with {b}: {error}") from None
+    return compare_pairs([pair], margin)[0]
+
+
+class Pair:
+    """Two arms, lined up seed by seed and question by question."""
+
+    def __init__(self, a: str, b: str, first: Panel, second: Panel) -> None:
+        self.a, self.b, self._first, self._second = a, b, first, second
+        self.differences = contrast([(1, first), (-1, second)])
+
+    def comparison(self, judgement: Judgement) -> Comparison:
+        seeds, questions = self.differences.seeds, self.differences.questions
+        both = self._first, self._second
+        only_a, only_b = (tuple(sorted(set(panel.seeds) - set(seeds))) for panel in both)
+        ours, theirs = (panel.on(questions).run_scores(seeds) for panel in both)
+        wins = np.sign(np.subtract.outer(ours, theirs).round(9))
+        notes = [
+            f"Only {arm} has seed{'s' * (len(only) > 1)} {', '.join(map(str, only))}, left out."
+            for arm, only in ((self.a, only_a), (self.b, only_b))
+            if only
+        ]
+        if len(seeds) == 1:
+            notes.append("One seed gives no interval: it cannot show how much runs vary.")
+        if left_out := sum(len(panel.questions.frame) - len(questions.frame) for panel in both):
+            notes.append(
+                f"Only the {len(questions.frame):,} questions that every run scored count; "
+                f"the two arms have {left_out:,} more between them."
+            )
+        notes += [
+            f"{domain} has one passage, so its questions are taken as independent."
+            for domain, (_, sizes) in questions.domains.items()
+            if len(sizes) == 1
+        ]
+        return Comparison(
+            **vars(judgement), a=self.a, b=self.b, seeds=seeds, only_a=only_a, only_b=only_b,
+            questions=len(questions.frame), win_chance=float(wins.mean() + 1) / 2,
+            notes=tuple(notes),
+        )  # fmt: skip
+
+
+def compare_pairs(pairs: Sequence[Pair], margin: float) -> list[Comparison]:
+    """Comparisons that share a table, and so share one 5% chance of a false alarm."""
+    judgements = judge([estimate(pair.differences) for pair in pairs], margin)
+    return [pair.comparison(judged) for pair, judged in zip(pairs, judgements, strict=True)]
+
+
+def judge(estimates: Sequence[Estimate], margin: float) -> list[Judgement]:
+    """Verdicts under Holm's correction, for a difference from 0 and for one within the margin."""
+    testable = {place: e for place, e in enumerate(estimates) if e.seeds > 1}
+    p_values = [e.p_value(abs(e.difference)) for e in testable.values()]
+    differs = holm(p_values)
+    within = holm([e.p_value(margin - abs(e.difference)) for e in testable.values()])
+    judgements = [Judgement(difference=e.difference) for e in estimates]
+    for (place, e), p_value, p_differs, p_within in zip(
+        testable.items(), p_values, differs, within, strict=True
+    ):
+        verdict: Verdict = "undecided"
+        more_seeds = None
+        if p_within < ALPHA:
+            verdict = "equivalent"
+        elif p_differs < ALPHA:
+            verdict = "better" if e.difference > 0 else "worse"
+        else:
+            needs = [
+                e.seeds_to_reach(reach, ALPHA / sum(p >= ALPHA for p in family))
+                for reach, family in (
+                    (abs(e.difference), differs),
+                    (margin - abs(e.difference), within),
+                )
+            ]
+            more_seeds = min((need - e.seeds for need in needs if need), default=None)
+        half = e.half_width(ALPHA)
+        judgements[place] = Judgement(
+            difference=e.difference, low=e.difference - half, high=e.difference + half,
+            p_value=p_value, p_holm=p_differs, verdict=verdict, more_seeds=more_seeds,
+            seed_share=e.seed_share,
+        )  # fmt: skip
+    return judgements
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Holm's adjusted p-values, in the order given."""
+    order = np.argsort(p_values)
+    adjusted = np.empty(len(order))
+    steps = np.take(p_values, order) * np.arange(len(order), 0, -1)
+    adjusted[order] = np.maximum.accumulate(steps)
+    return [min(float(p), 1.0) for p in adjusted]
+
+
+def _arm_panel(frame: pl.DataFrame, arm: str) -> Panel:
+    rows = frame.filter(pl.col("arm").cast(pl.String) == arm)
+    if rows.is_empty():
+        raise unknown("arm", arm, frame["arm"].cast(pl.String).drop_nulls().unique())
+    for column in ("stage", "split", "config"):
+        if column in rows.columns and rows[column].n_unique() > 1:
+            values = ", ".join(map(str, rows[column].unique().sort().head(5)))
+            raise InputError(f"the rows of {arm} mix {column}s ({values}). Filter to one of them.")
+    for column in ("seed", "domain", "passage", "id"):
+        if rows[column].has_nulls():
+            raise InputError(f"some rows of {arm} have no {column}.")
+    rows = rows.cast({"domain": pl.String, "id": pl.String, "f1": pl.Float64})
+    if rows.n_unique(["seed", "domain", "id"]) < len(rows):
+        raise InputError(
+            f"{arm} has a question twice for one seed. Filter the frame to one stage, one split "
+            "and one configuration."
+        )
+    rows = rows.drop_nulls("f1")
+    if rows.is_empty():
+        raise InputError(f"{arm} has no scored question: its rows are unlabelled.")
+    if not rows["f1"].is_finite().all():
+        raise InputError(f"some of {arm}'s f1 values are NaN or infinite. Use null for no score.")
+    return panels(rows)["f1"]

@@ -1,0 +1,96 @@
+"""A mean difference and its noise, from seeds and from passages. See docs/statistics.md."""
+
+import math
+from bisect import bisect_left
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import stdtrit
+
+from harness.analysis.panel import Floats, Panel
+
+MOST_SEEDS = 10_000
+"""A comparison that needs more seeds than this counts as one that seeds cannot settle."""
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Everything but `difference` needs two seeds or more."""
+
+    difference: float
+    seeds: int
+    run_variance: float
+    """Of one seed's difference. More seeds average it away."""
+    passage_variances: tuple[float, ...]
+    """What each domain's sample of passages adds, however many seeds there are."""
+    passage_degrees: tuple[float, ...]
+
+    def half_width(self, alpha: float, seeds: int | None = None) -> float:
+        """Banerjee's interval: each source of noise is widened by its own Student's t."""
+        seeds = seeds or self.seeds
+        t = stdtrit((seeds - 1, *self.passage_degrees), alpha / 2)
+        return math.sqrt(t**2 @ (self.run_variance / seeds, *self.passage_variances))
+
+    def p_value(self, distance: float) -> float:
+        """The level at which the interval reaches just this far, down to 1e-16."""
+        if distance <= 1e-9:  # Rounding error must not count as a difference without noise.
+            return 1.0
+        low, high = -16.0, 0.0
+        for _ in range(36):
+            middle = (low + high) / 2
+            low, high = (middle, high) if self.half_width(10**middle) > distance else (low, middle)
+        return float(10**high)
+
+    def seeds_to_reach(self, half_width: float, alpha: float) -> int | None:
+        """The fewest seeds, above those run, that would make the interval this narrow."""
+        counts = range(self.seeds + 1, MOST_SEEDS)
+        place = bisect_left(counts, True, key=lambda n: self.half_width(alpha, n) < half_width)
+        return counts[place] if place < len(counts) else None
+
+    @property
+    def seed_share(self) -> float | None:
+        """The part of the estimate's variance that more seeds would remove."""
+        from_seeds = self.run_variance / self.seeds
+        total = from_seeds + sum(self.passage_variances)
+        return from_seeds / total if total > 1e-18 else None
+
+
+def estimate(differences: Panel, domain: str | None = None) -> Estimate:
+    """The mean over domains, or in one of them, of a panel of paired differences."""
+    layout = differences.questions.domains
+    domains = list(layout.values()) if domain is None else [layout[domain]]
+    blocks = [(differences.values[:, columns], sizes) for columns, sizes in domains]
+    by_seed = np.mean([block.mean(axis=1) for block, _ in blocks], axis=0)
+    if len(by_seed) < 2:
+        return Estimate(float(by_seed[0]), 1, math.nan, (), ())
+    noise = [_passage_noise(block, sizes) for block, sizes in blocks]
+    return Estimate(
+        difference=float(by_seed.mean()),
+        seeds=len(by_seed),
+        run_variance=float(by_seed.var(ddof=1)),
+        passage_variances=tuple(variance / len(blocks) ** 2 for variance, _ in noise),
+        passage_degrees=tuple(degrees for _, degrees in noise),
+    )
+
+
+def _passage_noise(block: Floats, sizes: NDArray[np.int64]) -> tuple[float, float]:
+    """The variance that its passages give one domain's mean, and its degrees of freedom.
+
+    `block` is [seeds, questions], and `sizes` counts the questions on each passage in turn.
+    """
+    seeds, questions = block.shape
+    if questions == 1:
+        return 0.0, 1.0
+    if len(sizes) == 1:  # One passage shows no spread, so its questions have to stand in.
+        sizes = np.ones(questions, dtype=np.int64)
+    share = sizes / questions
+    centred = block - block.mean(axis=1, keepdims=True)
+    totals = np.add.reduceat(centred, np.cumsum(sizes) - sizes, axis=1)
+    # A large passage pulls the mean toward itself, which shrinks its residual (CR2).
+    residuals = totals / questions / np.sqrt(1 - share)
+    between = (residuals.mean(axis=0) ** 2).sum()
+    # Noise peculiar to a seed on a passage is in `between`, and in the seeds' variance already.
+    counted_twice = residuals.var(axis=0, ddof=1).sum() / seeds
+    effective_passages = 1 / (share**2).sum()
+    return max(float(between - counted_twice), 0.0), max(float(effective_passages - 1), 1.0)

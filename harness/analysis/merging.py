@@ -1,0 +1,110 @@
+"""Several studies' ledgers as one."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from harness.errors import InputError
+from harness.store.ledger import ArmInfo, Manifest, RunEntry, TrialEntry
+from harness.store.store import Store
+
+if TYPE_CHECKING:
+    from harness.analysis.results import Results
+
+Named = TypeVar("Named", ArmInfo, RunEntry, TrialEntry)
+
+
+def merge(
+    studies: Sequence["Results"],
+) -> tuple[Manifest, list[RunEntry], list[TrialEntry], dict[str, Store]]:
+    """Arms with one name and one configuration pool their seeds; other namesakes get a prefix."""
+    _check_rules(studies)
+    labels = _labels(studies)
+    clashing = _clashing_families(studies)
+    arms: dict[str, ArmInfo] = {}
+    runs: dict[tuple[str, int], RunEntry] = {}
+    trials: list[TrialEntry] = []
+    stores: dict[str, Store] = {}
+    for label, study in zip(labels, studies, strict=True):
+        for arm in study.manifest.arms:
+            arm = _renamed(arm, label, clashing)
+            arms.setdefault(arm.name, arm)
+        trials += [_renamed(trial, label, clashing) for trial in study.trial_entries]
+        for entry in study.entries:
+            run = _renamed(entry, label, clashing).model_copy(
+                update={"run": f"{label}/{entry.run}"}
+            )
+            stores[run.run] = study.store_of(entry)
+            held = runs.get((run.arm, run.seed))
+            if held is None or held.status not in ("done", "diverged"):
+                runs[run.arm, run.seed] = run
+
+    manifests = dict(zip(labels, (study.manifest for study in studies), strict=True))
+    first = studies[0].manifest
+    family = {arm.name: arm.family for arm in first.arms}.get(first.reference, first.reference)
+    manifest = first.model_copy(
+        update={
+            "name": " + ".join(labels),
+            "question": " ".join(
+                dict.fromkeys(m.question for m in manifests.values() if m.question)
+            )
+            or None,
+            "arms": tuple(arms.values()),
+            "reference": f"{labels[0]}/{first.reference}"
+            if family in clashing
+            else first.reference,
+            "seeds": tuple(sorted({seed for m in manifests.values() for seed in m.seeds})),
+            "synthetic": any(m.synthetic for m in manifests.values()),
+            "wandb": None,
+            "study": {label: m.study for label, m in manifests.items()},
+            "versions": _pooled([m.versions for m in manifests.values()]),
+            "hardware": _pooled([m.hardware for m in manifests.values()]),
+        }
+    )
+    return manifest, list(runs.values()), trials, stores
+
+
+def _check_rules(studies: Sequence["Results"]) -> None:
+    if not studies:
+        raise InputError("there are no studies to combine.")
+    rules = {
+        f"chooses on {m.selection_stage} {m.selection_split} and reports {m.reported_split}": m.name
+        for m in (study.manifest for study in studies)
+    }
+    if len(rules) > 1:
+        told = ", but ".join(f"{name} {rule}" for rule, name in rules.items())
+        raise InputError(f"these studies cannot share a table: {told}.")
+
+
+def _labels(studies: Sequence["Results"]) -> list[str]:
+    names = [study.manifest.name for study in studies]
+    return [
+        name if names.count(name) == 1 else f"{name}#{names[: place + 1].count(name)}"
+        for place, name in enumerate(names)
+    ]
+
+
+def _clashing_families(studies: Sequence["Results"]) -> set[str]:
+    """The family names that mean different things in different studies."""
+    meanings: dict[str, set[object]] = defaultdict(set)
+    for place, study in enumerate(studies):
+        configs: dict[str, set[tuple[str, str]]] = defaultdict(set)
+        for entry in study.entries:
+            configs[entry.family].add((entry.arm, entry.config))
+        for arm in study.manifest.arms:
+            meanings[arm.family].add(place if arm.searched else frozenset(configs[arm.family]))
+    return {family for family, seen in meanings.items() if len(seen) > 1}
+
+
+def _renamed(item: Named, label: str, clashing: set[str]) -> Named:
+    fields = {"name", "arm", "family"} if item.family in clashing else set()
+    if isinstance(item, ArmInfo) and item.base in clashing:
+        fields.add("base")
+    return item.model_copy(
+        update={field: f"{label}/{name}" for field, name in item if field in fields}
+    )
+
+
+def _pooled(mappings: list[dict[str, Any]]) -> dict[str, str]:
+    keys = dict.fromkeys(key for mapping in mappings for key in mapping)
+    return {key: "; ".join(dict.fromkeys(m[key] for m in mappings if key in m)) for key in keys}

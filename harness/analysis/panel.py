@@ -1,0 +1,98 @@
+"""Scores as a matrix of seeds by questions, and weighted sums of such matrices."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from harness.errors import InputError
+
+Floats = NDArray[np.float64]
+KEY = ["domain", "id"]
+
+
+class Unpaired(InputError):
+    """Some arms cannot be lined up. The message calls them "they"."""
+
+
+@dataclass(frozen=True, eq=False)
+class Questions:
+    frame: pl.DataFrame
+    """`domain`, `passage` and `id`, sorted in that order."""
+
+    @cached_property
+    def domains(self) -> dict[str, tuple[slice, NDArray[np.int64]]]:
+        """Each domain's columns, and the number of questions on each of its passages."""
+        passages = self.frame.group_by("domain", "passage", maintain_order=True).len()
+        layout, start = {}, 0
+        for domain, lengths in passages.group_by("domain", maintain_order=True).agg("len").rows():
+            layout[domain] = slice(start, start + sum(lengths)), np.array(lengths)
+            start += sum(lengths)
+        return layout
+
+    def places(self, rows: pl.DataFrame) -> NDArray[np.int64]:
+        """The column of each of these rows' questions."""
+        columns = self.frame.select(KEY).with_row_index("column")
+        found = rows.select(KEY).join(columns, on=KEY, how="left", maintain_order="left")
+        return found["column"].cast(pl.Int64).to_numpy()
+
+
+@dataclass(frozen=True, eq=False)
+class Panel:
+    seeds: tuple[int, ...]
+    questions: Questions
+    values: Floats
+    """[seeds, questions], NaN where a run has no score."""
+
+    def run_scores(self, seeds: Sequence[int]) -> Floats:
+        """Each of these seeds' mean over domains."""
+        values = self.rows(seeds)
+        means = [np.nanmean(values[:, part], axis=1) for part, _ in self.questions.domains.values()]
+        return np.asarray(np.mean(means, axis=0))
+
+    def rows(self, seeds: Sequence[int]) -> Floats:
+        return self.values[np.searchsorted(self.seeds, seeds)]
+
+    def on(self, questions: Questions) -> "Panel":
+        """The same scores, on a subset of the questions."""
+        if questions is self.questions or questions.frame.equals(self.questions.frame):
+            return Panel(self.seeds, questions, self.values)
+        return Panel(self.seeds, questions, self.values[:, self.questions.places(questions.frame)])
+
+
+def panels(rows: pl.DataFrame, metrics: Sequence[str] = ("f1",)) -> dict[str, Panel]:
+    """One arm's scored rows (`seed`, `domain`, `passage`, `id`) as a panel for each metric."""
+    seeds = rows["seed"].unique().sort()
+    frame = rows.select("domain", "passage", "id").unique(KEY, keep="first")
+    questions = Questions(frame.sort("domain", "passage", "id"))
+    cells = np.searchsorted(seeds.to_numpy(), rows["seed"].to_numpy()), questions.places(rows)
+    built = {}
+    for metric in metrics:
+        values = np.full((len(seeds), len(frame)), np.nan)
+        values[cells] = rows[metric].to_numpy()
+        built[metric] = Panel(tuple(seeds), questions, values)
+    return built
+
+
+def contrast(terms: Sequence[tuple[float, Panel]]) -> Panel:
+    """A weighted sum of panels, on the seeds and the questions that all of them have."""
+    seeds = tuple(sorted(set.intersection(*(set(panel.seeds) for _, panel in terms))))
+    if not seeds:
+        raise Unpaired("they share no seed, so no runs can be paired.")
+    questions = reduce(_shared, (panel.questions for _, panel in terms))
+    values = reduce(np.add, (weight * panel.on(questions).rows(seeds) for weight, panel in terms))
+    whole = ~np.isnan(values).any(axis=0)
+    if not whole.any():
+        raise Unpaired("they share no scored question.")
+    if whole.all():
+        return Panel(seeds, questions, values)
+    return Panel(seeds, Questions(questions.frame.filter(whole)), values[:, whole])
+
+
+def _shared(first: Questions, second: Questions) -> Questions:
+    if first.frame.equals(second.frame):
+        return first
+    return Questions(first.frame.join(second.frame, on=KEY, how="semi", maintain_order="left"))

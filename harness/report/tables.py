@@ -1,0 +1,249 @@
+"""The tables of scores and comparisons."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from statistics import fmean
+
+from harness.analysis.comparison import Judgement
+from harness.analysis.findings import METRICS, Findings
+from harness.analysis.results import SPLITS, STAGES
+from harness.report import wording
+from harness.report.table import MISSING, Cell, Table, formatted, number, spread
+from harness.report.wording import STAGE_NAMES
+
+SPREAD = "Mean ± sample standard deviation over n seeds."
+BOLD = "Bold: the best mean, and all that paired tests (5%, Holm) cannot tell from it."
+INTERVALS = (
+    "Each 95% interval counts noise from seeds and from passages, and stands alone; verdicts use "
+    "Holm's correction over the table."
+)
+_DESCRIBERS = {"adaptation": "adapt.kind", "encoder": "model", "data": "data"}
+
+
+def arm_table(
+    findings: Findings,
+    name: str,
+    title: str,
+    caption: Iterable[str],
+    columns: list[str],
+    cells: Callable[[str], list[Cell]],
+    arms: Iterable[str] | None = None,
+) -> Table:
+    """A row for each arm. Adaptation, encoder and data get a column if rows differ in them."""
+    arms = list(findings.runs if arms is None else arms)
+    constants = shared_settings(findings, arms)
+    varied = {label: key for label, key in _DESCRIBERS.items() if label not in constants}
+    varied = varied if any(findings.runs[arm] for arm in arms) else {}
+    chosen = {arm for family, arm in findings.chosen.items() if len(findings.families[family]) > 1}
+    rows = []
+    for arm in arms:
+        diverged = any(entry.status == "diverged" for entry in findings.runs[arm])
+        marks = "†" * (arm in chosen) + "‡" * diverged
+        described = (findings.setting(arm, key) for key in varied.values())
+        rows.append(
+            [Cell(arm, marks=marks)]
+            + [MISSING if value is None else Cell(str(value)) for value in described]
+            + cells(arm)
+        )
+    marked = "".join(row[0].marks for row in rows)
+    notes = [*caption, *["‡ Includes diverged runs."] * ("‡" in marked)]
+    if "†" in marked and not any("†" in note for note in notes):
+        notes.append(f"† Its grid's best point on {findings.manifest.selection_split}.")
+    text = " ".join(filter(None, notes))
+    return Table(name, title, text, ["arm", *varied, *columns], rows, constants)
+
+
+def shared_settings(findings: Findings, arms: Iterable[str]) -> dict[str, str]:
+    """Those of adaptation, encoder and data that these arms agree on."""
+    arms = [arm for arm in arms if findings.runs[arm]]
+    seen = {
+        label: {str(findings.setting(arm, key)) for arm in arms}
+        for label, key in _DESCRIBERS.items()
+    }
+    shared = {label: values.pop() for label, values in seen.items() if len(values) == 1}
+    if findings.manifest.synthetic and "synthetic" not in shared.get("data", "synthetic"):
+        shared["data"] += " (synthetic)"
+    return shared
+
+
+def by_domain(findings: Findings, stage: str, metric: str) -> Table:
+    domains = [*findings.domains, None]
+    leaders = {domain: findings.leaders(stage, metric, domain) for domain in domains}
+
+    def cells(arm: str) -> list[Cell]:
+        return [_seeds(findings, arm)] + [
+            spread(findings.by_seed(arm, stage, None, metric, d).values(), arm in leaders[d])
+            for d in domains
+        ]
+
+    return arm_table(
+        findings,
+        f"{stage}_{metric}",
+        f"{STAGE_NAMES[stage].capitalize()} {metric.upper()} on {findings.split}",
+        [
+            SPREAD,
+            "Domains weigh equally in the mean.",
+            BOLD * any(leaders.values()),
+            wording.selection_rule(findings),
+            wording.leak_note(findings),
+        ],
+        ["n", *findings.domains, "mean"],
+        cells,
+    )
+
+
+def differences(findings: Findings) -> Table | None:
+    if not findings.comparisons:
+        return None
+
+    def cells(arm: str) -> list[Cell]:
+        found = findings.comparisons[arm]
+        chances = (None if found.low is None else found.win_chance, found.seed_share)
+        evidence, conclusion = judgement_cells(found)
+        shares = [number(chance, ".0%") for chance in chances]
+        return [number(len(found.seeds), ".0f"), *evidence, *shares, *conclusion]
+
+    notes = dict.fromkeys(note for found in findings.comparisons.values() for note in found.notes)
+    return arm_table(
+        findings,
+        "differences",
+        f"Difference from {findings.reference} in {wording.measure(findings)}",
+        [
+            f"Paired over n seeds. {INTERVALS}",
+            f"Equivalent: surely within {findings.manifest.margin:g} F1.",
+            "Wins: how often a run beats a run of the reference.",
+            "From seeds: their share of the variance.",
+            wording.selection_rule(findings),
+            *list(notes)[:8],
+        ],
+        ["n", *EVIDENCE, "wins", "from seeds", *CONCLUSION],
+        cells,
+        findings.comparisons,
+    )
+
+
+EVIDENCE = ["Δ F1", "95% interval", "p", "Holm p"]
+CONCLUSION = ["verdict", "to settle it"]
+
+
+def judgement_cells(judged: Judgement) -> tuple[list[Cell], list[Cell]]:
+    """The cells under EVIDENCE, and those under CONCLUSION."""
+    p_values = [
+        MISSING if p is None else Cell(wording.p_text(p), {"": p})
+        for p in (judged.p_value, judged.p_holm)
+    ]
+    bounds = Cell(wording.interval(judged), {"low": judged.low, "high": judged.high})
+    return (
+        [number(judged.difference, "+.1f"), bounds, *p_values],
+        [Cell(judged.verdict), Cell(wording.remedy(judged))],
+    )
+
+
+def stages(findings: Findings) -> Table:
+    """Zero-shot beside adapted, in both metrics and both ways of averaging."""
+
+    def pooled(arm: str, stage: str, metric: str) -> Cell:
+        return spread(
+            fmean([s[metric] for s in run.values()], [s["questions"] for s in run.values()])
+            for run in findings.by_domain(arm, stage).values()
+        )
+
+    def cells(arm: str) -> list[Cell]:
+        before, after = (findings.by_seed(arm, stage) for stage in STAGES)
+        return [
+            _seeds(findings, arm),
+            *(spread(findings.by_seed(arm, s, None, m).values()) for s, m in measures),
+            spread((after[seed] - before[seed] for seed in after if seed in before), form="+.1f"),
+            *(pooled(arm, findings.stage, metric) for metric in METRICS),
+        ]
+
+    measures = [(stage, metric) for stage in STAGES for metric in METRICS]
+    return arm_table(
+        findings,
+        "stages",
+        f"Zero-shot beside adapted, on {findings.split}",
+        [
+            SPREAD,
+            f"Pooled: the {STAGE_NAMES[findings.stage]} mean over questions; the other columns are "
+            "means over domains.",
+            wording.selection_rule(findings),
+        ],
+        [
+            "n",
+            *(f"{STAGE_NAMES[stage]} {metric.upper()}" for stage, metric in measures),
+            *("F1 gain", "pooled F1", "pooled EM"),
+        ],
+        cells,
+    )
+
+
+def robustness(findings: Findings) -> Table:
+    splits = [s for s in SPLITS if any(findings.by_domain(arm, None, s) for arm in findings.arms)]
+    has_gap = "id_val" in splits and findings.split != "id_val"
+
+    def cells(arm: str) -> list[Cell]:
+        inside, outside = findings.by_seed(arm, None, "id_val"), findings.by_seed(arm)
+        gap = spread(inside[seed] - outside[seed] for seed in outside if seed in inside)
+        domains = {d: runs for d in findings.domains if (runs := findings.by_seed(arm, domain=d))}
+        worst = min(domains, key=lambda domain: fmean(domains[domain].values()), default=None)
+        return [
+            _seeds(findings, arm),
+            *(spread(findings.by_seed(arm, None, split).values()) for split in splits),
+            *[gap] * has_gap,
+            *([Cell(worst), spread(domains[worst].values())] if worst else [MISSING] * 2),
+        ]
+
+    return arm_table(
+        findings,
+        "robustness",
+        f"{STAGE_NAMES[findings.stage].capitalize()} F1 by split, and the worst domain",
+        [
+            SPREAD,
+            f"Gap: id_val minus {findings.split}." * has_gap,
+            f"The worst domain is that of {findings.split} with the lowest mean.",
+            wording.selection_rule(findings),
+        ],
+        ["n", *splits, *["gap"] * has_gap, "worst domain", "its F1"],
+        cells,
+    )
+
+
+def cost(findings: Findings) -> Table:
+    searching: dict[str, float] = Counter()
+    for entry in findings.results.entries:
+        if entry.trial is not None:
+            searching[entry.family] += entry.seconds
+    seconds = {arm: [entry.seconds for entry in findings.scored(arm)] for arm in findings.runs}
+    unit = fmean(seconds.get(findings.reference) or [0])
+
+    def cells(arm: str) -> list[Cell]:
+        statuses = Counter(entry.status for entry in findings.runs[arm])
+        counts = statuses["diverged"], statuses["failed"], statuses["pending"] + statuses["running"]
+        ratio = fmean(seconds[arm]) / unit if seconds[arm] and unit else None
+        return [
+            *(number(n, ".0f") for n in (len(seconds[arm]), *counts)),
+            spread(seconds[arm]),
+            MISSING if ratio is None else Cell(f"{formatted(ratio, '.2f')}×", {"": ratio}),
+            *[number(searching.get(arm), ",.0f")] * bool(searching),
+        ]
+
+    return arm_table(
+        findings,
+        "cost",
+        "Runs and their cost",
+        [
+            "n counts diverged runs and no failed ones. Seconds cover training, adaptation and "
+            "scoring as first computed; a stage that runs share counts in each."
+        ],
+        [
+            *("n", "diverged", "failed", "to come", "seconds a run", "to reference"),
+            *["search seconds"] * bool(searching),
+        ],
+        cells,
+    )
+
+
+def _seeds(findings: Findings, arm: str) -> Cell:
+    """n, beside the number planned while some are failed or still to come."""
+    n, planned = len(findings.by_domain(arm)), len(findings.runs[arm])
+    return Cell(str(n) if n == planned else f"{n} of {planned}", {"": n})

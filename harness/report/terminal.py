@@ -1,0 +1,88 @@
+"""The headline table and the verdicts, for a terminal or a pipe."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from rich import box
+from rich.cells import cell_len
+from rich.console import Console
+from rich.table import Table as Grid
+from rich.text import Text
+
+from harness.analysis.findings import Findings
+from harness.analysis.results import Results
+from harness.report import tables, verdict, wording
+from harness.report.table import Cell, Table, number, one_line
+
+_GUTTER = 2
+
+
+def print_summary(results: Results, console: Console) -> None:
+    findings = Findings(results)
+    if findings.arms:
+        print_table(tables.by_domain(findings, findings.stage, "f1"), console)
+    if full := tables.differences(findings):
+        rows = [
+            [
+                Cell(arm),
+                number(found.difference, "+.1f"),
+                Cell(wording.interval(found), {"": None}),
+                Cell(": ".join(filter(None, (found.verdict, wording.remedy(found))))),
+            ]
+            for arm, found in findings.comparisons.items()
+        ]
+        columns = ["arm", "Δ F1", "95% interval", "verdict"]
+        brief = replace(full, caption=tables.INTERVALS, columns=columns, rows=rows, constants={})
+        print_table(brief, console)
+    headline, details = verdict.answer(findings)
+    console.print(Text(one_line(headline), style="bold"))
+    for line in (*details, *wording.caveats(findings)):
+        console.print(Text(one_line(line)))
+
+
+def print_table(table: Table, console: Console) -> None:
+    """Numbers are never cut or folded: columns that do not fit go on in another block."""
+    # A pipe shows no bold, so a star takes its place.
+    star = not console.is_terminal and any(cell.bold for row in table.rows for cell in row)
+    columns = [
+        [Text(one_line(title))] + [_text(row[place], star) for row in table.rows]
+        for place, title in enumerate(table.columns)
+    ]
+    console.print(Text(one_line(table.title), style="bold"))
+    for block in _blocks(columns, table.numeric, console.width):
+        grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+        for place in block:
+            right = table.numeric[place]
+            grid.add_column(
+                columns[place][0],
+                justify="right" if right else "left",
+                no_wrap=right,
+                overflow="fold",
+            )
+        for row in zip(*(columns[place][1:] for place in block), strict=True):
+            grid.add_row(*row)
+        console.print(grid)
+    caption = table.full_caption.replace("Bold:", "Starred:") if star else table.full_caption
+    console.print(Text(one_line(caption), style="dim"))
+    console.print()
+
+
+def _text(cell: Cell, star: bool) -> Text:
+    return Text("*" * (star and cell.bold) + cell.shown, style="bold" if cell.bold else "")
+
+
+def _blocks(columns: list[list[Text]], numeric: list[bool], width: int) -> Iterator[list[int]]:
+    """Runs of columns that fit, each led by the first. Long words may fold to make room."""
+    widths = [max(cell_len(text.plain) for text in column) for column in columns]
+    least = [w if right else min(w, width // 3) for w, right in zip(widths, numeric, strict=True)]
+    places = list(range(1, len(columns)))
+    if sum(least) + _GUTTER * len(places) > width:
+        # The last column sums up the others, so it belongs in the first block.
+        places.insert(0, places.pop())
+    block = [0]
+    for place in places:
+        if len(block) > 1 and sum(least[i] + _GUTTER for i in block) + least[place] > width:
+            yield sorted(block)
+            block = [0]
+        block.append(place)
+    yield sorted(block)

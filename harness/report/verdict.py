@@ -1,0 +1,125 @@
+"""Comparisons in words."""
+
+from harness.analysis.comparison import ALPHA, Comparison, compare_pairs
+from harness.analysis.findings import Findings
+from harness.analysis.panel import Unpaired
+from harness.analysis.results import Results
+from harness.errors import InputError
+from harness.report import wording
+from harness.report.table import formatted, one_line
+from harness.report.wording import count, listing
+
+
+def describe(
+    results: Results, a: str, b: str, stage: str | None = None, split: str | None = None
+) -> str:
+    """One paired comparison, uncorrected for any others."""
+    findings = Findings(results, stage, split)
+    manifest = results.manifest
+    arms = {name: findings.resolve(name) for name in (a, b)}
+    try:
+        (found,) = compare_pairs([findings.pair(arms[a], arms[b])], manifest.margin)
+    except Unpaired as error:
+        raise InputError(f"cannot compare {a} with {b}: {error}") from None
+
+    lines = [
+        f"{name} means {arm}, its best point by "
+        f"{wording.STAGE_NAMES[manifest.selection_stage]} F1 on {manifest.selection_split}."
+        for name, arm in arms.items()
+        if name != arm
+    ]
+    lines += [
+        sentence(found, manifest.margin),
+        f"That is {wording.measure(findings)}, as a mean over domains, from "
+        f"{count(len(found.seeds), 'paired seed')} and {count(found.questions, 'question')}.",
+    ]
+    if found.low is not None:
+        lines.append(
+            f"A run of {found.a} beats a run of {found.b} {found.win_chance:.0%} of the time."
+        )
+    if found.seed_share is not None:
+        lines.append(
+            f"Seeds cause {found.seed_share:.0%} of the variance, and the sample of questions "
+            f"{1 - found.seed_share:.0%}."
+        )
+    lines += found.notes
+    for arm in arms.values():
+        statuses = [entry.status for entry in findings.runs[arm]]
+        if diverged := statuses.count("diverged"):
+            lines.append(f"{arm} includes {count(diverged, 'diverged run')}.")
+        if failed := statuses.count("failed"):
+            lines.append(f"{arm} lacks {count(failed, 'failed run')}.")
+    lines.append(wording.selection_rule(findings).replace(" (†)", ""))
+    lines += [wording.SYNTHETIC] * manifest.synthetic
+    return "\n".join(map(one_line, lines))
+
+
+def sentence(found: Comparison, margin: float) -> str:
+    """The verdict, its evidence, and what would settle it if it is open."""
+    claim = {
+        "better": f"{found.a} is better than {found.b}",
+        "worse": f"{found.a} is worse than {found.b}",
+        "equivalent": f"{found.a} is equivalent to {found.b}, within {margin:g} F1",
+        "undecided": f"{found.a} against {found.b} is undecided",
+    }[found.verdict]
+    said = f"{claim}: {formatted(found.difference, '+.2f')} F1"
+    if found.low is None or found.high is None or found.p_value is None:
+        return f"{said}."
+    p = f"p {'= ' * (found.p_value >= 0.001)}{wording.p_text(found.p_value)}".replace("<", "< ")
+    said += (
+        f" (95% interval {formatted(found.low, '+.2f')} to {formatted(found.high, '+.2f')}, {p})."
+    )
+    if found.verdict != "undecided":
+        return said
+    if found.more_seeds is None:
+        return f"{said} At this size more seeds cannot settle it: it needs more test questions."
+    return f"{said} About {count(found.more_seeds, 'more seed')} would settle it, if these figures hold."
+
+
+def answer(findings: Findings) -> tuple[str, list[str]]:
+    """The study's outcome in a sentence, and the sentences that fill it in."""
+    reference, measure = findings.reference, wording.measure(findings)
+    if not findings.arms:
+        return f"No run has a score on {findings.split} yet.", []
+    if reference not in findings.arms:
+        return f"The reference, {reference}, has no finished run to compare with.", []
+    found = [
+        findings.comparisons[arm] for arm in findings.contenders if arm in findings.comparisons
+    ]
+    # A grid that holds the reference is a question about its other points.
+    found = found or list(findings.comparisons.values())
+    apart = [
+        f"{arm} is not compared with {reference}: {why}" for arm, why in findings.obstacles.items()
+    ]
+    if not found:
+        return f"There is no arm to compare with {reference}.", apart
+
+    found.sort(key=lambda comparison: -round(comparison.difference, 9))
+    groups = {
+        verdict: [c for c in found if c.verdict == verdict]
+        for verdict in ("better", "worse", "equivalent", "undecided")
+    }
+
+    def named(comparisons: list[Comparison]) -> str:
+        return listing(f"{c.a} ({formatted(c.difference)})" for c in comparisons)
+
+    if better := groups.pop("better"):
+        headline = f"{named(better)} beat{'s' * (len(better) == 1)} {reference} in {measure}."
+    elif all(c.low is None for c in found):
+        headline = f"One seed cannot show whether any arm beats {reference} in {measure}."
+    elif groups["undecided"]:
+        headline = f"No arm is shown to beat {reference} in {measure}."
+    else:
+        headline = f"No arm beats {reference} in {measure}."
+    labels = {"equivalent": f"Equivalent within {findings.manifest.margin:g} F1"}
+    details = [
+        f"{labels.get(verdict, verdict.capitalize())}: {named(group)}."
+        for verdict, group in groups.items()
+        if group
+    ]
+    if lone := [c.a for c in groups["undecided"] if c.p_value is not None and c.p_value < ALPHA]:
+        details.append(
+            f"Judged alone, {listing(lone)} would differ from {reference}, but not after Holm's "
+            f"correction for {count(len(findings.comparisons), 'comparison')}."
+        )
+    return headline, details + apart

@@ -1,0 +1,101 @@
+"""Phrases that tables, the page and the terminal share."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from harness.analysis.comparison import Judgement
+from harness.analysis.findings import Findings
+from harness.report.table import formatted
+
+STAGE_NAMES = {"zero_shot": "zero-shot", "adapted": "adapted"}
+SYNTHETIC = "The data is synthetic: these scores show the harness at work, not how methods rank."
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def listing(names: Iterable[str], most: int = 6) -> str:
+    names = list(names)
+    if len(names) > most:
+        names[most - 1 :] = [f"{len(names) - most + 1} others"]
+    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
+
+
+def measure(findings: Findings) -> str:
+    return f"{STAGE_NAMES[findings.stage]} F1 on {findings.split}"
+
+
+def interval(judged: Judgement) -> str:
+    if judged.low is None or judged.high is None:
+        return "no interval"
+    return f"[{formatted(judged.low)}, {formatted(judged.high)}]"
+
+
+def p_text(p: float) -> str:
+    return "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def remedy(judged: Judgement) -> str:
+    """What would settle an undecided comparison."""
+    if judged.verdict != "undecided":
+        return ""
+    if judged.low is None:
+        return "one seed gives no interval"
+    if judged.more_seeds is None:
+        return "needs more questions, not seeds"
+    return f"needs about {count(judged.more_seeds, 'more seed')}"
+
+
+def selection_rule(findings: Findings) -> str:
+    """What was chosen on what, and whether that flatters the scores on the split shown."""
+    manifest = findings.manifest
+    scored = {role for arm in findings.arms for e in findings.scored(arm) for role in e.stages}
+    choices = []
+    if "zero_shot/id_val" in scored:
+        choices.append(("training checkpoints", "id_val"))
+    if "adapted/ood_val" in scored and any(
+        findings.setting(arm, "adapt.kind") == "finetune" for arm in findings.arms
+    ):
+        choices.append(("fine-tuning steps", "ood_val"))
+    tuned = ["grid points (†)"] * any(len(arms) > 1 for arms in findings.families.values())
+    tuned += ["search winners"] * any(arm.searched for arm in manifest.arms)
+    if tuned:
+        by = f"{listing(tuned)} by {STAGE_NAMES[manifest.selection_stage]} F1"
+        choices.append((by, manifest.selection_split))
+    rule = f"Chosen: {'; '.join(f'{what} on {split}' for what, split in choices)}. " * bool(choices)
+    if findings.split in {manifest.selection_split, *(split for _, split in choices)}:
+        return f"{rule}{findings.split} is also chosen on, so its scores may be optimistic."
+    return f"{rule}Nothing is chosen on {findings.split}."
+
+
+def leak_note(findings: Findings) -> str:
+    counts = {
+        sum(entry.stages["leaks"].facts["domains"].values())
+        for arm in findings.arms
+        for entry in findings.scored(arm)
+        if "leaks" in entry.stages
+    }
+    if not any(counts):
+        return ""
+    amount = f"{'Up to ' * (len(counts) > 1)}{count(max(counts), 'question')}"
+    return (
+        f"{amount} left out of {findings.manifest.reported_split}: an earlier split has them too."
+    )
+
+
+def caveats(findings: Findings) -> list[str]:
+    """What a reader must know before trusting any number."""
+    statuses = Counter(entry.status for runs in findings.runs.values() for entry in runs)
+    waiting = [arm for arm, runs in findings.runs.items() if not runs]
+    unfinished = statuses["pending"] + statuses["running"]
+    notes = [
+        findings.manifest.synthetic and SYNTHETIC,
+        unfinished
+        and f"Unfinished: {unfinished} of {count(statuses.total(), 'run')} still to come.",
+        waiting and f"No runs until the search ends: {listing(waiting)}.",
+        statuses["failed"] and f"{count(statuses['failed'], 'run')} failed, counted in no mean.",
+        statuses["diverged"]
+        and f"{count(statuses['diverged'], 'run')} diverged (‡), counted in every mean.",
+    ]
+    return [note for note in notes if isinstance(note, str)]
