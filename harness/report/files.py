@@ -1,16 +1,90 @@
 """The files of a report."""
 
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
 from harness.analysis.findings import Findings
 from harness.analysis.results import Results
-from harness.report import tables
-from harness.report.table import to_markdown
+from harness.errors import InputError
+from harness.report.document import Document, as_html, as_markdown, compose
+from harness.report.table import LATEX_HEADER, to_csv, to_latex, to_markdown
+from harness.report.vega import SIGNATURE, draw
 from harness.store.files import replacing, write_text
+
+_FORMATS = {".md": to_markdown, ".csv": to_csv, ".tex": to_latex}
 
 
 def write_report(results: Results) -> None:
-    for name, frame in {"runs": results.runs, "scores": results.scores}.items():
-        with replacing(results.folder / f"{name}.parquet") as draft:
-            frame.write_parquet(draft)
-    findings = Findings(results)
-    headline = tables.by_domain(findings, findings.stage, "f1")
-    write_text(results.folder / "report.md", to_markdown(headline))
+    """Write the parquet files, tables, plots, report.md and report.html into the study's folder."""
+    _write(results, quote_data=True)
+
+
+def write_plots(results: Results) -> None:
+    """Write only plots/*.{svg,pdf}, which `write_report` writes too."""
+    _plots(compose(Findings(results), quote_data=False), results.folder / "plots")
+
+
+def publish(results: Results, target: Path) -> None:
+    """Write a copy that is fit to commit: no text from the data, and no local paths."""
+    if (target / "study.json").exists() or target.resolve() == results.folder.resolve():
+        raise InputError(f"{target} is a study's output folder. Publish to a folder of its own.")
+    # An error message can quote a question or a passage.
+    entries = [
+        entry.model_copy(update={"error": None, "settings": _without_paths(entry.settings)})
+        for entry in results.entries
+    ]
+    manifest = results.manifest.model_copy(update={"study": _without_paths(results.manifest.study)})
+    _write(replace(results, folder=target, manifest=manifest, entries=entries), quote_data=False)
+
+
+def _write(results: Results, quote_data: bool) -> None:
+    folder = results.folder
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file, and a report needs a folder.")
+    _parquet(results.runs, folder / "runs.parquet")
+    _parquet(results.scores, folder / "scores.parquet")
+    document = compose(Findings(results), quote_data)
+    for table in document.tables:
+        for suffix, render in _FORMATS.items():
+            write_text(folder / "tables" / f"{table.name}{suffix}", render(table))
+    _drop_outdated(folder / "tables", {t.name for t in document.tables}, LATEX_HEADER, *_FORMATS)
+    drawings = _plots(document, folder / "plots")
+    write_text(folder / "report.md", as_markdown(document))
+    write_text(folder / "report.html", as_html(document, drawings))
+
+
+def _parquet(frame: pl.DataFrame, path: Path) -> None:
+    with replacing(path) as draft:
+        frame.write_parquet(draft)
+
+
+def _plots(document: Document, folder: Path) -> dict[str, str]:
+    drawings = {figure.name: draw(figure, folder) for figure in document.figures}
+    _drop_outdated(folder, set(drawings), SIGNATURE, ".pdf", ".svg")
+    return drawings
+
+
+def _drop_outdated(folder: Path, current: set[str], signature: str, *suffixes: str) -> None:
+    """Remove what an earlier report wrote and this one lacks. The user's own files stay.
+
+    A report's files are known by the signature in the one with the last suffix.
+    """
+    for path in list(folder.glob(f"*{suffixes[-1]}")):
+        if path.stem not in current and signature.encode() in path.read_bytes():
+            for suffix in suffixes:
+                path.with_suffix(suffix).unlink(missing_ok=True)
+
+
+def _without_paths(value: Any) -> Any:
+    """With each URI, and each path that leads out of the study's folder, cut to its last part."""
+    if isinstance(value, dict):
+        return {key: _without_paths(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_without_paths(item) for item in value]
+    if isinstance(value, str) and re.match(r"/|~/|\.\./|\w+://", value):
+        return Path(value).name
+    return value

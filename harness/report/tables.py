@@ -53,14 +53,16 @@ def arm_table(
     return Table(name, title, text, ["arm", *varied, *columns], rows, constants)
 
 
-def shared_settings(findings: Findings, arms: Iterable[str]) -> dict[str, str]:
-    """Those of adaptation, encoder and data that these arms agree on."""
+def shared_settings(
+    findings: Findings, arms: Iterable[str], always: bool = False
+) -> dict[str, str]:
+    """Those of adaptation, encoder and data that these arms agree on, or `always` all three."""
     arms = [arm for arm in arms if findings.runs[arm]]
     seen = {
-        label: {str(findings.setting(arm, key)) for arm in arms}
+        label: sorted({str(findings.setting(arm, key)) for arm in arms})
         for label, key in _DESCRIBERS.items()
     }
-    shared = {label: values.pop() for label, values in seen.items() if len(values) == 1}
+    shared = {label: ", ".join(v) for label, v in seen.items() if len(v) == 1 or (always and v)}
     if findings.manifest.synthetic and "synthetic" not in shared.get("data", "synthetic"):
         shared["data"] += " (synthetic)"
     return shared

@@ -1,0 +1,149 @@
+"""Why arms differ: question types, discriminators' guesses, curves and single questions."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from harness.analysis.findings import Findings
+from harness.analysis.panel import KEY
+from harness.analysis.results import SPLITS
+from harness.store.ledger import RunEntry
+
+SURE = 0.9
+"""A guess is sure when the discriminator gives it at least this probability."""
+CURVE_POINTS = 80
+
+
+@dataclass(frozen=True)
+class QuestionTypes:
+    frame: pl.DataFrame
+    """`split`, `domain`, `id` and `type`."""
+    accuracy: float | None
+    """Where types are model-labelled: the classifier's, on its own test questions."""
+
+
+def question_types(findings: Findings) -> QuestionTypes | None:
+    """One labelling of the reference's data. It serves every arm, so that their rows compare."""
+    arms = sorted(findings.arms, key=lambda arm: arm != findings.reference)
+    runs = [findings.scored(arm)[0] for arm in arms]
+    parts, labellers = [], []
+    for split in SPLITS:
+        role = f"questions/{split}"
+        if not runs or role not in runs[0].stages:
+            continue
+        digest = runs[0].stages[role].digest
+        alike = [run for run in runs if role in run.stages and run.stages[role].digest == digest]
+        run = next((run for run in alike if f"types/{split}" in run.stages), alike[0])
+        labellers += [run] * (f"types/{split}" in run.stages)
+        questions = findings.results.questions_of(run, split)
+        parts.append(questions.select(pl.lit(split).alias("split"), *KEY, "type").drop_nulls())
+    if not parts or (frame := pl.concat(parts).collect()).is_empty():
+        return None
+    classifier = labellers[0].stages.get("classifier") if labellers else None
+    return QuestionTypes(frame, classifier.facts["accuracy"] if classifier else None)
+
+
+def f1_by_type(findings: Findings, types: QuestionTypes, arm: str) -> dict[str, list[float]]:
+    """For each type, each run's mean over its questions, whatever their domain."""
+    panel = findings.panel(arm)
+    typed = (
+        panel.questions.frame.with_row_index("column")
+        .join(types.frame.filter(split=findings.split), on=KEY, maintain_order="left")
+        .group_by("type")
+        .agg("column")
+    )
+    return {
+        name: np.nanmean(panel.values[:, columns], axis=1).tolist()
+        for name, columns in sorted(typed.rows())
+    }
+
+
+def probed(findings: Findings, arm: str) -> list[RunEntry]:
+    return [run for run in findings.scored(arm) if "probe" in run.stages]
+
+
+def guesses(findings: Findings, arm: str) -> pl.DataFrame | None:
+    """How often each run's `D_qt` gave each answer: `seed`, `type`, `guess`, `sure`, `len`."""
+    scans = [
+        findings.results.scan(run, "probe", "guesses.parquet").select(
+            pl.lit(run.seed, pl.Int64).alias("seed"),
+            pl.col("type", "guess").cast(pl.String),
+            sure=pl.col("confidence") >= SURE,
+        )
+        for run in probed(findings, arm)
+        if "guesses.parquet" in run.stages["probe"].files
+    ]
+    if not scans:
+        return None
+    counts = pl.concat(scans).drop_nulls().group_by(pl.all()).len().sort(pl.all()).collect()
+    return None if counts.is_empty() else counts
+
+
+def guess_rates(counts: pl.DataFrame) -> pl.DataFrame:
+    """By seed, in per cent of all questions: `right`, `sure` and `sure_and_wrong`."""
+    right, sure = pl.col("type") == pl.col("guess"), pl.col("sure")
+    rates = {"right": right, "sure": sure, "sure_and_wrong": sure & ~right}
+    return counts.group_by("seed", maintain_order=True).agg(
+        (100 * pl.col("len").filter(chosen).sum() / pl.sum("len")).alias(name)
+        for name, chosen in rates.items()
+    )
+
+
+def swap_matrix(counts: pl.DataFrame) -> pl.DataFrame:
+    """`share`: the per cent of each true `type`'s questions that drew this sure `guess`."""
+    names = pl.concat([counts["type"], counts["guess"]]).unique().sort()
+    totals = counts.group_by("type").agg(total=pl.sum("len"))
+    sure = counts.filter("sure").group_by("type", "guess").agg(pl.sum("len"))
+    return (
+        totals.join(names.to_frame("guess"), how="cross")
+        .join(sure, on=["type", "guess"], how="left")
+        .select("type", "guess", share=100 * pl.col("len").fill_null(0) / pl.col("total"))
+        .sort("type", "guess")
+    )
+
+
+def mean_curves(findings: Findings, arms: Iterable[str]) -> pl.DataFrame:
+    """Training curves: the `mean`, `low` and `high` over seeds, by `arm`, `metric` and `step`."""
+    curves = findings.results.curves_of(run for arm in arms for run in findings.scored(arm))
+    step, curve = pl.col("step"), ("arm", "metric")
+    stretch = (step * CURVE_POINTS / (step.max().over(curve) + 1)).floor()
+    return (
+        curves.lazy()
+        .filter(pl.col("phase") == "train", pl.col("value").is_finite())
+        .group_by(*curve, stretch.alias("stretch"), "seed", maintain_order=True)
+        .agg(pl.mean("step", "value"))
+        .group_by(*curve, "stretch", maintain_order=True)
+        .agg(pl.mean("step"), mean=pl.mean("value"), low=pl.min("value"), high=pl.max("value"))
+        .drop("stretch")
+        .collect()
+    )
+
+
+def disagreements(findings: Findings, a: str, b: str, each_way: int = 5) -> pl.DataFrame:
+    """The questions with the largest mean difference in F1, for and against `a`.
+
+    `a` and `b` hold each arm's commonest answer.
+    """
+    differences = findings.pair(a, b).differences
+    gap = pl.col("difference")
+    ranked = differences.questions.frame.select(
+        *KEY, difference=differences.values.mean(axis=0).round(9)
+    ).sort(-gap.abs(), *KEY)
+    top = pl.concat(ranked.filter(side).head(each_way) for side in (gap > 0, gap < 0))
+    asked = findings.results.questions_of(findings.scored(a)[0], findings.split)
+    found = top.lazy().join(
+        asked.select(*KEY, "question", "answers"), on=KEY, maintain_order="left"
+    )
+    for column, arm in {"a": a, "b": b}.items():
+        answers = pl.concat(
+            findings.results.scan(run, f"{findings.stage}/{findings.split}", "answers.parquet")
+            .select(pl.col(*KEY, "answer").cast(pl.String))
+            .filter(pl.col("id").is_in(top["id"].to_list()))
+            for run in findings.scored(arm)
+            if run.seed in differences.seeds
+        )
+        commonest = answers.group_by(KEY).agg(pl.col("answer").mode().min().alias(column))
+        found = found.join(commonest, on=KEY, how="left", maintain_order="left")
+    return found.collect()

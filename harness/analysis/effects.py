@@ -1,0 +1,87 @@
+"""Main effects and interactions, from ablations and from grids over several settings."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import combinations, product
+from math import prod
+from typing import Any, Literal
+
+from harness.analysis.comparison import Judgement, judge
+from harness.analysis.estimate import estimate
+from harness.analysis.findings import Findings
+from harness.analysis.panel import Unpaired, contrast
+from harness.store.ledger import ArmInfo
+
+Kind = Literal["main effect", "interaction", "alone"]
+Term = tuple[str, Kind, dict[str, float]]
+"""An effect's name, its kind, and the weight that it gives each arm."""
+
+
+@dataclass(frozen=True)
+class Effect:
+    design: str
+    term: str
+    kind: Kind
+    seeds: int
+    judgement: Judgement
+
+
+def effects(findings: Findings) -> list[Effect]:
+    """Every effect whose arms all have scores, corrected as one table."""
+    designs: dict[str, list[ArmInfo]] = defaultdict(list)
+    for arm in findings.manifest.arms:
+        designs[arm.base or arm.family].append(arm)
+    labels, estimates = [], []
+    for design, arms in designs.items():
+        for term, kind, weights in list(_factorial(arms)) or _one_at_a_time(arms):
+            if set(weights) <= set(findings.arms):
+                with suppress(Unpaired):
+                    findings.check_same_questions(weights)
+                    terms = [(weight, findings.panel(arm)) for arm, weight in weights.items()]
+                    estimates.append(estimate(contrast(terms)))
+                    labels.append((design, term, kind, estimates[-1].seeds))
+    judgements = judge(estimates, findings.manifest.margin)
+    return [Effect(*label, judged) for label, judged in zip(labels, judgements, strict=True)]
+
+
+def _factorial(arms: list[ArmInfo]) -> Iterator[Term]:
+    """Each level against its factor's first, averaged over all the other factors."""
+    changes = list(dict.fromkeys(change for arm in arms for change in arm.changes))
+    places: dict[str, dict[str, Any]] = {
+        arm.name: {change: change in arm.changes for change in changes}
+        | {key: str(value) for key, value in arm.point.items()}
+        for arm in arms
+    }
+    if len({frozenset(place) for place in places.values()}) > 1:
+        return
+    levels: dict[str, list[Any]] = {change: [False, True] for change in changes}
+    for key in arms[0].point:
+        if len(seen := list(dict.fromkeys(place[key] for place in places.values()))) > 1:
+            levels[key] = seen
+    if len(levels) < 2 or prod(map(len, levels.values())) != len(arms):
+        return
+
+    kinds: tuple[Kind, ...] = ("main effect", "interaction")
+    for order, kind in enumerate(kinds, 1):
+        for factors in combinations(levels, order):
+            cells_averaged = len(arms) / prod(len(levels[factor]) for factor in factors)
+            for targets in product(*(levels[factor][1:] for factor in factors)):
+                steps = [(f, levels[f][0], end) for f, end in zip(factors, targets, strict=True)]
+                signs = {
+                    arm: prod((place[f] == end) - (place[f] == start) for f, start, end in steps)
+                    for arm, place in places.items()
+                }
+                name = " × ".join(
+                    f if f in changes else f"{f} {start} to {end}" for f, start, end in steps
+                )
+                yield name, kind, {arm: s / cells_averaged for arm, s in signs.items() if s}
+
+
+def _one_at_a_time(arms: list[ArmInfo]) -> Iterator[Term]:
+    """Each changed arm against the base at the same grid point."""
+    for base, arm in product([arm for arm in arms if not arm.changes], arms):
+        if arm.changes and arm.point == base.point:
+            term = " and ".join(arm.changes) + arm.name.removeprefix(arm.family)
+            yield term, "alone", {arm.name: 1.0, base.name: -1.0}

@@ -1,0 +1,70 @@
+"""Tables of a study's design: its effects, and its searches' winners."""
+
+from collections import Counter
+
+from harness.analysis.effects import effects
+from harness.analysis.findings import Findings
+from harness.analysis.searches import trials_by_arm
+from harness.report import wording
+from harness.report.table import MISSING, Cell, Table, number, spread
+from harness.report.tables import (
+    CONCLUSION, EVIDENCE, INTERVALS, arm_table, judgement_cells, shared_settings,
+)  # fmt: skip
+
+_KINDS = {
+    "main effect": "A main effect is averaged over the other factors.",
+    "interaction": "An interaction is how much one factor changes the other's effect.",
+    "alone": "Alone: the changed arm minus the base.",
+}
+
+
+def effects_table(findings: Findings) -> Table | None:
+    if not (found := effects(findings)):
+        return None
+    rows = [
+        [Cell(e.design), Cell(e.term), Cell(e.kind), number(e.seeds, ".0f"), *evidence, *conclusion]
+        for e in found
+        for evidence, conclusion in [judgement_cells(e.judgement)]
+    ]
+    kinds = (_KINDS[kind] for kind in dict.fromkeys(effect.kind for effect in found))
+    return Table(
+        "effects",
+        f"Effects on {wording.measure(findings)}",
+        " ".join((*kinds, INTERVALS, wording.selection_rule(findings))),
+        ["base", "change", "kind", "n", *EVIDENCE, *CONCLUSION],
+        rows,
+        shared_settings(findings, findings.arms, always=True),
+    )
+
+
+def winners(findings: Findings) -> Table | None:
+    searches = trials_by_arm(findings.results)
+    if not (arms := [arm for arm in findings.runs if arm in searches]):
+        return None
+    split = findings.manifest.selection_split
+
+    def cells(arm: str) -> list[Cell]:
+        states = Counter(trial.state for trial in searches[arm])
+        counts = [number(states[state], ".0f") for state in ("complete", "pruned", "incomplete")]
+        winner = next((trial for trial in searches[arm] if trial.winner), None)
+        if winner is None:
+            return [*counts, MISSING, MISSING, MISSING]
+        settings = ", ".join(
+            f"{name}={value:.3g}" if isinstance(value, float) else f"{name}={value}"
+            for name, value in winner.params.items()
+        )
+        fresh = spread(findings.by_seed(arm, split=split).values())
+        return [*counts, Cell(settings), number(winner.value), fresh]
+
+    return arm_table(
+        findings,
+        "searches",
+        "Searches and their winners",
+        [
+            f"Both scores are {wording.STAGE_NAMES[findings.stage]} F1 on {split}. The search "
+            "picked its winner for a high score, so only the fresh seeds enter other tables."
+        ],
+        ["complete", "pruned", "incomplete", "winner", "in the search", "on fresh seeds"],
+        cells,
+        arms,
+    )

@@ -1,0 +1,115 @@
+"""What a report says and in what order, and its HTML and Markdown forms."""
+
+import base64
+from collections.abc import Mapping
+from dataclasses import dataclass
+from textwrap import indent
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from harness.analysis import diagnostics
+from harness.analysis.findings import Findings
+from harness.analysis.results import STAGES
+from harness.report import charts, designs, insights, provenance, tables, verdict, wording
+from harness.report.table import Table, markdown_text, to_markdown
+from harness.report.vega import Figure
+
+Block = Table | Figure
+
+
+@dataclass(frozen=True)
+class Document:
+    name: str
+    question: str | None
+    answer: str
+    details: list[str]
+    caveats: list[str]
+    sections: dict[str, list[Block]]
+    listings: dict[str, str]
+    """They close the last section."""
+
+    @property
+    def tables(self) -> list[Table]:
+        return [b for blocks in self.sections.values() for b in blocks if isinstance(b, Table)]
+
+    @property
+    def figures(self) -> list[Figure]:
+        return [b for blocks in self.sections.values() for b in blocks if isinstance(b, Figure)]
+
+
+def compose(findings: Findings, quote_data: bool) -> Document:
+    """A part with nothing to show is left out."""
+    (other_stage,) = set(STAGES) - {findings.stage}
+    types = diagnostics.question_types(findings)
+    scores = [
+        tables.stages(findings),
+        tables.robustness(findings),
+        tables.by_domain(findings, findings.stage, "em"),
+        tables.by_domain(findings, other_stage, "f1"),
+    ]
+    parts: dict[str, list[Block | None]] = {
+        "Results": [
+            charts.forest(findings),
+            tables.by_domain(findings, findings.stage, "f1"),
+            tables.differences(findings),
+            charts.seeds(findings),
+        ],
+        "Settings": [
+            designs.effects_table(findings),
+            *charts.sweeps(findings),
+            *charts.heat_maps(findings),
+            designs.winners(findings),
+            *charts.searches(findings),
+        ],
+        "More scores": [*scores] if findings.arms else [],
+        "Training": [insights.curves(findings), tables.cost(findings)],
+        "Question types": (
+            [insights.types_by_domain(types), insights.f1_by_type(findings, types)] if types else []
+        ),
+        "Probes": [*insights.discriminators(findings)],
+        "Disagreements": [insights.disagreements(findings)] if quote_data else [],
+    }
+    sections = {title: kept for title, part in parts.items() if (kept := [b for b in part if b])}
+    data = provenance.data_table(findings)
+    sections["Provenance"] = [data] if data else []
+    return Document(
+        findings.manifest.name,
+        findings.manifest.question,
+        *verdict.answer(findings),
+        wording.caveats(findings),
+        sections,
+        provenance.listings(findings),
+    )
+
+
+def as_html(document: Document, drawings: Mapping[str, str]) -> str:
+    """One file without scripts. `drawings` holds each figure's SVG, by name."""
+    templates = Environment(
+        loader=PackageLoader("harness.report", "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.tests["table"] = lambda block: isinstance(block, Table)
+    images = {name: base64.b64encode(svg.encode()).decode() for name, svg in drawings.items()}
+    return templates.get_template("page.html").render(document=document, images=images)
+
+
+def as_markdown(document: Document) -> str:
+    text = markdown_text
+    parts = [f"# {text(document.name)}", text(document.question or "")]
+    parts += [f"**{text(document.answer)}**", *map(text, document.details)]
+    parts += [f"> {text(caveat)}" for caveat in document.caveats]
+    for title, blocks in document.sections.items():
+        parts.append(f"## {title}")
+        for block in blocks:
+            parts.append(f"### {text(block.title)}")
+            if isinstance(block, Table):
+                parts.append(to_markdown(block).rstrip())
+            else:
+                parts += [f"![{text(block.title)}](plots/{block.name}.svg)", text(block.caption)]
+    for title, listing in document.listings.items():
+        # No text can end an indented block early, as backticks can end a fenced one.
+        parts += [f"### {title}", indent(listing, "    ").rstrip()]
+    return "\n\n".join(filter(None, parts)) + "\n"

@@ -1,0 +1,236 @@
+"""Tables and figures on why arms differ."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import polars as pl
+
+from harness.analysis import diagnostics
+from harness.analysis.diagnostics import SURE, QuestionTypes
+from harness.analysis.findings import Findings
+from harness.report import wording
+from harness.report.table import MISSING, Cell, Table, number, spread
+from harness.report.tables import SPREAD, arm_table, shared_settings
+from harness.report.vega import PALETTE, Figure, amount, colours, facets, heat, mark, names, only
+
+MOST_ARMS = len(PALETTE) + 1
+"""More lines than colours cannot be read."""
+MOST_TYPES = 12
+_CURVES = {
+    "qa": "QA loss",
+    "domain": "domain discriminator's loss",
+    "type": "question-type discriminator's loss",
+    "val_f1": "F1 on id_val",
+}
+
+
+def _drawn(findings: Findings, arms: list[str]) -> tuple[list[str], str]:
+    """Those of the arms that a figure has room for, and a note if some are left out."""
+    if len(arms) <= MOST_ARMS:
+        return arms, ""
+    ranked = sorted(arms, key=lambda a: (a != findings.reference, a not in findings.contenders))
+    kept = [arm for arm in arms if arm in ranked[:MOST_ARMS]]
+    return kept, f" Only {len(kept)} of {len(arms)} arms are drawn, chosen grid points first."
+
+
+def curves(findings: Findings) -> Figure | None:
+    arms, note = _drawn(findings, findings.arms)
+    means = diagnostics.mean_curves(findings, arms)
+    rows: list[dict[str, Any]] = []
+    for metric, title in _CURVES.items():
+        points = means.filter(metric=metric).with_columns(metric=pl.lit(title))
+        chances = {
+            run.stages["train"].facts.get("chance", {}).get(metric)
+            for arm in points["arm"].unique()
+            for run in findings.scored(arm)
+            if "train" in run.stages
+        }
+        rows += points.to_dicts()
+        rows += [{"metric": title, "chance": chance} for chance in sorted(chances - {None})]
+    if not rows:
+        return None
+    along = {
+        "x": amount("step", "step", zero=True),
+        "color": colours("arm", arms, findings.reference),
+    }
+    level = {"y": amount("chance")}
+    layers = [
+        only("mean", mark("area", along | {"y": amount("low"), "y2": {"field": "high"}}, opacity=0.12)),
+        only("mean", mark("line", along | {"y": amount("mean")}, strokeWidth=1.5)),
+        only("chance", mark("rule", level, strokeDash=[4, 3])),
+        only("chance", mark("text", level | {"x": {"value": 360}}, text="chance", align="right", dy=-7)),
+    ]  # fmt: skip
+    # A single evaluation makes no line.
+    sparse = [row | {"dot": row["mean"]} for row in rows if row["metric"] == _CURVES["val_f1"]]
+    rows += [{key: row[key] for key in ("metric", "arm", "step", "dot")} for row in sparse]
+    layers.append(only("dot", mark("circle", along | {"y": amount("dot")}, opacity=1)))
+    panel = {"width": 360, "height": 190, "layer": layers}
+    return Figure(
+        "curves",
+        "Training curves",
+        "The mean over seeds, in a band from the lowest to the highest. A discriminator at the "
+        f"dashed line does no better than an even guess.{note}",
+        facets(rows, "metric", 2, panel, y="independent"),
+    )
+
+
+def _origin(types: QuestionTypes) -> str:
+    if types.accuracy is None:
+        return "Types are the data files' own."
+    return (
+        f"Types are model-labelled, by a classifier that is right on {types.accuracy:.1f}% of its "
+        "own test questions."
+    )
+
+
+def _commonest(types: pl.Series) -> tuple[list[str], str]:
+    counts = types.value_counts().sort(-pl.col("count").cast(pl.Int64), types.name)
+    note = f" Only the {MOST_TYPES} commonest types are shown." * (len(counts) > MOST_TYPES)
+    return sorted(counts[types.name].head(MOST_TYPES)), note
+
+
+def types_by_domain(types: QuestionTypes) -> Figure:
+    shown, note = _commonest(types.frame["type"])
+    place = pl.concat_str("split", "domain", separator=" · ").alias("place")
+    shares = (
+        types.frame.group_by(place, "type", maintain_order=True)
+        .len()
+        .select("place", "type", value=100 * pl.col("len") / pl.sum("len").over("place"))
+        .filter(pl.col("type").is_in(shown))
+    )
+    x = names("type", shown, orient="top", labelAngle=0 if max(map(len, shown)) < 10 else -40)
+    cells = heat(x, names("place", shares["place"]), (0, max(shares["value"])), ".0f", (62, 24))
+    return Figure(
+        "question-types",
+        "Question types by domain",
+        f"Per cent of each domain's questions. {_origin(types)}{note}",
+        {"data": {"values": shares.to_dicts()}} | cells,
+    )
+
+
+def f1_by_type(findings: Findings, types: QuestionTypes) -> Table | None:
+    reported = types.frame.filter(split=findings.split)["type"]
+    if reported.is_empty():
+        return None
+    shown, note = _commonest(reported)
+
+    def cells(arm: str) -> list[Cell]:
+        scores = diagnostics.f1_by_type(findings, types, arm)
+        return [spread(scores.get(name, [])) for name in shown]
+
+    return arm_table(
+        findings,
+        "types",
+        f"F1 by question type, {wording.STAGE_NAMES[findings.stage]}, on {findings.split}",
+        [
+            "Mean ± sample standard deviation over seeds, with domains pooled.",
+            _origin(types) + note,
+        ],
+        shown,
+        cells,
+        [arm for arm in findings.arms if arm not in findings.obstacles],
+    )
+
+
+def discriminators(findings: Findings) -> Iterator[Table | Figure]:
+    """What fresh probes read from `h`, and what each run's own `D_qt` guesses."""
+    probes = {
+        arm: [run.stages["probe"].facts["probes"] for run in runs]
+        for arm in findings.arms
+        if (runs := diagnostics.probed(findings, arm))
+    }
+    guesses = {
+        arm: counts for arm in probes if (counts := diagnostics.guesses(findings, arm)) is not None
+    }
+
+    def probe_cells(arm: str) -> list[Cell]:
+        return [number(len(probes[arm]), ".0f")] + [
+            spread(run[target][fact] for run in probes[arm] if run.get(target))
+            for target in ("domain", "type")
+            for fact in ("accuracy", "majority")
+        ]
+
+    def guess_cells(arm: str) -> list[Cell]:
+        rates = diagnostics.guess_rates(guesses[arm]).drop("seed")
+        return [number(len(rates), ".0f"), *map(spread, rates.get_columns())]
+
+    if probes:
+        yield arm_table(
+            findings,
+            "probes",
+            "What fresh probes read from the frozen encoder",
+            ["Accuracy in per cent, beside that of always guessing the commonest class.", SPREAD],
+            ["n", "domain", "commonest domain", "question type", "commonest type"],
+            probe_cells,
+            probes,
+        )
+    if guesses:
+        yield _swaps(findings, guesses)
+        yield arm_table(
+            findings,
+            "guesses",
+            "How often the question-type discriminator is sure and wrong",
+            [f"Per cent of id_val's questions. Sure: a probability of {SURE:g} or more.", SPREAD],
+            ["n", "right", "sure", "sure and wrong"],
+            guess_cells,
+            guesses,
+        )
+
+
+def _swaps(findings: Findings, guesses: dict[str, pl.DataFrame]) -> Figure:
+    arms, note = _drawn(findings, list(guesses))
+    asked = pl.concat(
+        guesses[arm].select(pl.col("type").repeat_by("len").explode())["type"] for arm in arms
+    )
+    shown, cut = _commonest(asked)
+    rows = [
+        {"arm": arm, "type": true, "guess": guess, "value": share}
+        for arm in arms
+        for true, guess, share in diagnostics.swap_matrix(guesses[arm]).rows()
+        if true in shown and guess in shown
+    ]
+    x, y = names("guess", shown, "sure guess", labelAngle=-45), names("type", shown, "true type")
+    step = max(30, 200 // len(shown))
+    return Figure(
+        "swaps",
+        "The swap matrix",
+        "Per cent of each type's id_val questions on which the run's own question-type "
+        f"discriminator gave this guess a probability of {SURE:g} or more, over all seeds. Off the "
+        f"diagonal it is sure and wrong; what a row lacks of 100 was unsure.{note}{cut}",
+        facets(
+            rows,
+            "arm",
+            3 if len(shown) < 8 else 2,
+            heat(x, y, (0, 100), ".0f", (step, min(step, 32))),
+        ),
+    )
+
+
+def disagreements(findings: Findings) -> Table | None:
+    """The only part of a report that quotes the data."""
+    rivals = [arm for arm in findings.contenders if arm in findings.comparisons]
+    if not (rivals := rivals or list(findings.comparisons)):
+        return None
+    a = max(rivals, key=lambda arm: round(findings.comparisons[arm].difference, 9))
+    b = findings.reference
+    rows = [
+        [
+            Cell(row["domain"]),
+            Cell(row["question"]),
+            Cell(" / ".join(dict.fromkeys(row["answers"]))),
+            *(MISSING if row[side] is None else Cell(row[side]) for side in "ab"),
+            number(row["difference"], "+.0f"),
+        ]
+        for row in diagnostics.disagreements(findings, a, b).iter_rows(named=True)
+    ]
+    if not rows:
+        return None
+    return Table(
+        "disagreements",
+        f"Where {a} and {b} most disagree",
+        f"The largest differences each way in {wording.measure(findings)}, as a mean over seeds, "
+        "with each arm's commonest answer.",
+        ["domain", "question", "gold", a, b, "Δ F1"],
+        rows,
+        shared_settings(findings, (a, b), always=True),
+    )
