@@ -14,3 +14,16 @@ def unknown(what: str, name: object, known: Iterable[str]) -> InputError:
     nearest = get_close_matches(str(name), names, n=1)
     hint = f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(names)}."
     return InputError(f"unknown {what} {name!r}. {hint}")
+
+
+class Stopped(KeyboardInterrupt):
+    """A signal ended a study early."""
+
+    def __init__(self, signal: int) -> None:
+        super().__init__("Stopped. Run the same command to go on from here.")
+        self.signal = signal
+
+
+def last_line(traceback: str | None) -> str:
+    """The line of a traceback that names the error."""
+    return (traceback or "").strip().rpartition("\n")[2]

@@ -16,7 +16,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 from pyarrow import fs
 from pydantic import ValidationError
 
@@ -136,6 +136,15 @@ class Store:
     def lock(self, kind: str, key: str) -> FileLock:
         """Held while a stage is computed. The system frees it when its holder dies."""
         return FileLock(self.local / "locks" / f"{kind}-{key}")
+
+    def in_use(self) -> bool:
+        """Whether a study or a stage holds a lock, as far as this machine can see."""
+        try:
+            for path in self.local.glob("locks/*"):
+                FileLock(path).acquire(timeout=0).lock.release()
+        except Timeout:
+            return True
+        return False
 
     def read(self, inside: str) -> bytes | None:
         try:

@@ -1,0 +1,125 @@
+"""`harness data check` and `harness score`: working on files, with no model."""
+
+import csv
+import io
+import json
+import tempfile
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from rich.table import Column, Table
+
+from harness.commands.console import console, say
+from harness.data.formats import parse_json
+from harness.data.questions import COUNTS, Questions, from_sources, write_questions
+from harness.data.sources import Source, sources_of, split_folders, split_sources
+from harness.data.suites import SUITES
+from harness.errors import InputError
+from harness.settings import SPLITS, earlier_splits
+from harness.store.files import write_text
+
+Counts = dict[str, dict[str, Any]]
+
+
+@contextmanager
+def opened(sources: Sequence[Source]) -> Iterator[tuple[Questions, Counts]]:
+    with tempfile.TemporaryDirectory() as folder:
+        counts = write_questions(from_sources(sources), Path(folder))
+        yield Questions.open(Path(folder)), counts
+
+
+def check(path: str) -> dict[str, Any]:
+    """Counts for a file, a folder of files, a folder of splits or a suite."""
+    is_suite = path in SUITES or split_folders(Path(path))
+    sources = split_sources(path, Path()) if is_suite else {"all": sources_of(path, Path())}
+    splits: dict[str, Counts] = {}
+    tables: dict[str, Questions] = {}
+    with ExitStack() as scope:
+        for split, files in sources.items():
+            questions, splits[split] = scope.enter_context(opened(files))
+            before = earlier_splits(split) if split in SPLITS else ()
+            leaks = questions.leaked(tables[name] for name in before if name in tables)
+            for domain, count in questions.count_by_domain(leaks).items():
+                splits[split][domain]["leaks"] = count
+            tables[split] = questions
+    rows = [counts for domains in splits.values() for counts in domains.values()]
+    return {name: sum(row[name] for row in rows) for name in (*COUNTS, "leaks")} | {
+        "splits": splits
+    }
+
+
+def print_counts(counts: dict[str, Any]) -> None:
+    names = ("questions", "passages", "labelled", "repaired", "no_span", "leaks")
+    columns = [Column(name, justify="right") for name in names]
+    table = Table(
+        "split", Column("domain", overflow="fold"), *columns, box=None, padding=(0, 1, 0, 0)
+    )
+    for split, domains in counts["splits"].items():
+        for domain, row in domains.items():
+            table.add_row(split, domain, *(f"{row[name]:,}" for name in names))
+    console().print(table)
+    say("repaired: the offset missed its text, which was found nearby.")
+    say("no_span: the answer has no sure place in its context, so it is scored but not trained on.")
+    say("leaks: an earlier split has the same question and context.")
+
+
+def unique_ids(questions: Questions, path: Path) -> list[str]:
+    ids: list[str] = questions.table["id"].to_pylist()
+    if len(set(ids)) < len(ids):
+        twice = Counter(ids).most_common(1)[0][0]
+        raise InputError(f"{path}: two domains use the id {twice!r}, and predictions go by id.")
+    return ids
+
+
+def score(data: Path, predictions: Path) -> dict[str, Any]:
+    """The mean over questions, and each domain's. A missing prediction scores 0."""
+    answers = read_predictions(predictions)
+    with opened(sources_of(str(data), Path())) as (questions, _):
+        ids = unique_ids(questions, data)
+        scores = questions.score([answers.get(name) for name in ids])
+        domains = questions.by_domain(scores)
+    if not domains:
+        raise InputError(f"{data} has no answers, so it cannot be scored.")
+    labelled = ~np.isnan(scores[:, 0])
+    f1, em = scores[labelled].mean(axis=0).tolist()
+    missing = sum(name not in answers for name, has in zip(ids, labelled, strict=True) if has)
+    return {
+        "f1": f1,
+        "em": em,
+        "questions": int(labelled.sum()),
+        "missing": missing,
+        "domains": domains,
+    }
+
+
+def read_predictions(path: Path) -> dict[str, str | None]:
+    """A JSON object of id to answer, or the course's `Id,Predicted` CSV."""
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    if text.lstrip().lower().replace('"', "").startswith("id,predicted"):
+        rows = [row for row in csv.reader(io.StringIO(text.lstrip())) if any(row)][1:]
+        if odd := [row for row in rows if len(row) != 2]:
+            raise InputError(f"{path}: the row of {odd[0][0]!r} does not have two cells.")
+        return {name.strip(): answer for name, answer in rows}
+    answers = parse_json(text, path)
+    if not isinstance(answers, dict) or any(isinstance(a, dict | list) for a in answers.values()):
+        raise InputError(f"{path} must be a JSON object of id to answer text.")
+    return {name.strip(): None if a is None else str(a) for name, a in answers.items()}
+
+
+def write_predictions(answers: dict[str, str], path: Path) -> None:
+    text = io.StringIO()
+    if path.suffix.lower() == ".csv":
+        rows = [("Id", "Predicted"), *sorted(answers.items())]
+        csv.writer(text, lineterminator="\n").writerows(rows)
+    else:
+        json.dump(answers, text, ensure_ascii=False, indent=0)
+    write_text(path, text.getvalue())

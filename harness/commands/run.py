@@ -1,0 +1,166 @@
+"""`harness run`: compute what a study lacks, and write its report."""
+
+import os
+import platform
+import signal
+import sys
+import threading
+import uuid
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+
+from harness.analysis.results import Results, load_results
+from harness.commands.console import console
+from harness.commands.places import JOURNAL, out_folder
+from harness.errors import InputError, Stopped
+from harness.qa.hardware import Hardware, detect
+from harness.report.files import write_report
+from harness.report.terminal import print_summary
+from harness.report.tracking import Tracker
+from harness.spec.load import Study, load_study
+from harness.stages.binding import Binder
+from harness.stages.chain import Chain, StalePolicy
+from harness.store.ledger import Ledger, Manifest
+from harness.store.store import Store
+from harness.sweep.agenda import Agenda
+from harness.sweep.resources import check_resources, choose_share, this_machine
+
+_LIBRARIES = ("robustqa-harness", "torch", "transformers", "tokenizers", "ray", "optuna", "polars")
+
+
+def run(
+    study: str | Path | Mapping[str, Any],
+    out: str | Path | None = None,
+    *,
+    store: str | Path = "runs/store",
+    overrides: Iterable[str] = (),
+    address: str | None = None,
+    stale: StalePolicy = "ask",
+    weights: bool = False,
+    quiet: bool = False,
+) -> Results:
+    """Run whatever the study lacks, write its report into `out`, and return its results.
+
+    `study` is a file, a shipped study's name or a mapping; `overrides` are as for `--set`. Bad
+    input raises `InputError`. A run that fails raises nothing: see `status` in `results.runs`.
+    """
+    if stale not in ("ask", "reuse", "redo"):
+        raise InputError(f"stale must be 'reuse' or 'redo', but is {stale!r}.")
+    loaded = load_study(study, overrides)
+    ledger, messages = Ledger(out_folder(loaded.name, out)), console(stderr=True, quiet=quiet)
+    chain, use_gpus = Chain(Store(store), stale), loaded.design.resources.gpus != 0
+    joins = address is not None or ("ray" in sys.modules and sys.modules["ray"].is_initialized())
+    with ledger.held(), ExitStack() as scope:
+        scope.enter_context(chain.store.create().lock("study", uuid.uuid4().hex))
+        if joins:
+            from harness.sweep import cluster
+
+            scope.enter_context(cluster.joined_ray(address))
+            check_resources(loaded.design.resources, cluster.node_resources())
+            hardware = cluster.inspect_cluster(chain.store, use_gpus)
+        else:
+            check_resources(loaded.design.resources, [this_machine()])
+            hardware = detect(use_gpus)
+        with messages.status("Preparing the data and the model"):
+            binder = Binder(chain, loaded.base, hardware, weights)
+            agenda = Agenda(loaded, binder, ledger.folder / JOURNAL)
+            agenda.prime()
+        manifest = _manifest(loaded, agenda, ledger.folder, chain.store, hardware)
+        ledger.begin(manifest, agenda.entries.values())
+        agenda.on_entry = ledger.append
+        tracker = Tracker(
+            manifest, ledger.folder, lambda text: messages.print(text, soft_wrap=True)
+        )
+        stopped_by = None
+        try:
+            if not agenda.finished:
+                stopped_by = _sweep(agenda, chain, ledger, tracker, messages, joins)
+        finally:
+            agenda.abandon()
+        scope.close()
+        results = load_results(ledger.folder)
+        tracker.close(results)
+        if stopped_by:
+            raise Stopped(stopped_by)
+        write_report(results)
+    print_summary(results, console(quiet=quiet))
+    return results
+
+
+def _sweep(
+    agenda: Agenda, chain: Chain, ledger: Ledger, tracker: Tracker, messages: Console, joined: bool
+) -> int | None:
+    """Returns the signal that stopped it, if one did."""
+    # Ray takes seconds to import, which a finished study need not pay.
+    from harness.commands.progress import Display
+    from harness.sweep import cluster
+    from harness.sweep.searcher import AgendaSearcher
+
+    with ExitStack() as scope:
+        with messages.status("Starting the workers"):
+            if not joined:
+                scope.enter_context(cluster.local_ray(this_machine()))
+            jobs = [job for jobs in agenda.jobs.values() for job in jobs]
+            asked = agenda.study.design.resources
+            measures = jobs[0].device == "cuda" and asked.gpus is None
+            footprint = cluster.footprint(jobs, chain.store) if measures else None
+            share = choose_share(asked, cluster.node_resources(), agenda.study.runs, footprint)
+        display = Display(agenda, ledger, tracker, messages)
+        searcher = AgendaSearcher(agenda, chain, share, display)
+        with _stopping_on_signals(searcher.stop, messages) as received, display.live:
+            searcher.sweep()
+    return received[0] if received else None
+
+
+@contextmanager
+def _stopping_on_signals(stop: Any, messages: Console) -> Iterator[list[int]]:
+    """The first Ctrl-C or SIGTERM lets the runs save checkpoints. A second one does not wait."""
+    received: list[int] = []
+
+    def handle(number: int, frame: object) -> None:
+        if received:
+            raise Stopped(number)
+        received.append(number)
+        stop()
+        messages.print("Saving checkpoints. Press Ctrl-C again to stop without them.")
+
+    is_main = threading.current_thread() is threading.main_thread()
+    before = {s: signal.signal(s, handle) for s in (signal.SIGINT, signal.SIGTERM) if is_main}
+    try:
+        yield received
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _manifest(
+    study: Study, agenda: Agenda, out: Path, store: Store, hardware: Hardware
+) -> Manifest:
+    jobs = [jobs[0] for jobs in agenda.jobs.values()]
+    design = study.design
+    return Manifest(
+        name=study.name,
+        question=design.question,
+        store=store.uri if store.is_remote else os.path.relpath(store.local, out.resolve()),
+        arms=tuple(arm.info for arm in study.arms),
+        reference=study.reference,
+        seeds=study.seeds,
+        selection_stage=agenda.selection[0],
+        selection_split=agenda.selection[1],
+        reported_split=jobs[0].inputs.reported or "",
+        margin=design.margin,
+        synthetic=any(job.settings.data == "demo" for job in jobs),
+        wandb=design.wandb.model_dump() if design.wandb else None,
+        study=study.given,
+        versions={"python": platform.python_version()} | {n: version(n) for n in _LIBRARIES},
+        hardware={
+            "device": hardware.device,
+            "name": hardware.name,
+            "precision": ", ".join(sorted({job.settings.precision for job in jobs})),
+        },
+    )

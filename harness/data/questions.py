@@ -1,0 +1,184 @@
+"""A split's questions and passages as two Arrow files."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import xxhash
+
+from harness.data.readers import Question, read_questions
+from harness.data.sources import Source
+from harness.data.spans import locate
+from harness.errors import InputError
+from harness.qa.metrics import score_answer
+from harness.qa.windows import Ints
+
+_QUESTIONS = pa.schema(
+    {
+        "id": pa.string(),
+        "domain": pa.string(),
+        "passage": pa.int32(),
+        "question": pa.string(),
+        "answers": pa.list_(pa.string()),
+        "answer_start": pa.int32(),
+        "answer_end": pa.int32(),
+        "type": pa.string(),
+        "pair": pa.uint64(),
+    }
+)
+_PASSAGES = pa.schema({"context": pa.large_string()})
+COUNTS = ("questions", "passages", "labelled", "typed", "repaired", "no_span")
+
+
+class _Writer:
+    """Writes rows a batch at a time, so that memory does not grow with the file."""
+
+    def __init__(self, path: Path, schema: pa.Schema, batch: int) -> None:
+        self._file, self._schema, self._batch = pa.ipc.new_file(str(path), schema), schema, batch
+        self._rows: list[tuple[Any, ...]] = []
+
+    def add(self, *row: Any) -> None:
+        self._rows.append(row)
+        if len(self._rows) == self._batch:
+            self._flush()
+
+    def _flush(self) -> None:
+        if self._rows:
+            self._file.write(pa.record_batch(list(zip(*self._rows, strict=True)), self._schema))
+        self._rows = []
+
+    def __enter__(self) -> "_Writer":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._flush()
+        self._file.close()
+
+
+def from_sources(sources: Sequence[Source]) -> Iterator[Question]:
+    """The sources' questions, each with its domain. A file is labelled wholly or not at all."""
+    for source in sources:
+        first: dict[bool, Question] = {}
+        for question in read_questions(source.path):
+            first.setdefault(bool(question.answers), question)
+            if len(first) == 2:
+                raise InputError(
+                    f"{first[False].place}: question {first[False].id or first[False].text!r} has "
+                    "no answer, though others in the file do. Unanswerable questions, as in "
+                    "SQuAD 2.0, are not supported: remove it, or give it an answer."
+                )
+            domain = source.name if source.named else question.domain or source.name
+            yield replace(question, domain=domain)
+        if not first:
+            raise InputError(f"{source.path} holds no questions.")
+
+
+def write_questions(questions: Iterable[Question], folder: Path) -> dict[str, dict[str, Any]]:
+    """Write `questions.arrow` and `passages.arrow`. Returns each domain's `COUNTS`."""
+    counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    ids: defaultdict[str, set[str]] = defaultdict(set)
+    rows: dict[tuple[str, int], int] = {}
+    context, exact, loose = None, 0, 0
+    with (
+        _Writer(folder / "questions.arrow", _QUESTIONS, 16384) as question_file,
+        _Writer(folder / "passages.arrow", _PASSAGES, 1024) as passage_file,
+    ):
+        for q in questions:
+            domain = q.domain or ""
+            count = counts[domain]
+            count["questions"] += 1
+            name = q.id or f"{domain}-{count['questions']}"
+            if name in ids[domain]:
+                raise InputError(f"{q.place}: the id {name!r} is used twice in {domain}.")
+            ids[domain].add(name)
+            try:
+                if q.context != context:
+                    context = q.context
+                    exact, loose = xxhash.xxh3_128_intdigest(context.encode()), _hash(context)
+                pair = _hash(q.text, loose)
+                "".join([name, domain, q.type or "", *q.answers]).encode()
+            except UnicodeEncodeError:
+                raise InputError(f"{q.place}: the text holds half of a surrogate pair.") from None
+            if (domain, exact) not in rows:
+                rows[domain, exact] = len(rows)
+                passage_file.add(context)
+                count["passages"] += 1
+            start, end, repaired = locate(q.context, q.mentions) or (-1, -1, False)
+            count["labelled"] += bool(q.answers)
+            count["typed"] += q.type is not None
+            count["repaired"] += repaired
+            count["no_span"] += bool(q.answers) and start < 0
+            passage = rows[domain, exact]
+            question_file.add(name, domain, passage, q.text, q.answers, start, end, q.type, pair)
+    return {domain: {n: counts[domain][n] for n in COUNTS} for domain in sorted(counts)}
+
+
+def _hash(text: str, seed: int = 0) -> int:
+    """Equal for texts that differ only in case and spacing."""
+    return xxhash.xxh3_64_intdigest(" ".join(text.lower().split()).encode(), seed)
+
+
+@dataclass(frozen=True)
+class Questions:
+    """The files that `write_questions` made, memory-mapped."""
+
+    table: pa.Table
+    passages: pa.Table
+
+    @classmethod
+    def open(cls, folder: Path) -> "Questions":
+        files = (pa.memory_map(str(folder / f"{name}.arrow")) for name in ("questions", "passages"))
+        return cls(*(pa.ipc.open_file(file).read_all() for file in files))
+
+    def numbers(self, column: str) -> Ints:
+        return np.asarray(self.table[column].to_numpy())
+
+    def classes(self, column: str) -> tuple[Ints, tuple[str, ...]]:
+        return classes_of(self.table[column])
+
+    @cached_property
+    def contexts(self) -> list[str]:
+        return list(self.passages["context"].to_pylist())
+
+    @cached_property
+    def golds(self) -> list[list[str]]:
+        return list(self.table["answers"].to_pylist())
+
+    def score(self, answers: Sequence[str | None]) -> np.ndarray[Any, np.dtype[np.float64]]:
+        """[Q, 2] each answer's F1 and EM, or NaN if its question is unlabelled."""
+        pairs = zip(answers, self.golds, strict=True)
+        return np.array([score_answer(a, golds) if golds else (np.nan,) * 2 for a, golds in pairs])
+
+    def by_domain(self, scores: np.ndarray[Any, Any]) -> dict[str, dict[str, Any]]:
+        """The mean `f1` and `em` of each domain that has any scores, and its `questions`."""
+        domain, names = self.classes("domain")
+        counted = ~np.isnan(scores[:, 0])
+        groups = {name: scores[counted & (domain == index)] for index, name in enumerate(names)}
+        return {
+            name: {"f1": float(s[:, 0].mean()), "em": float(s[:, 1].mean()), "questions": len(s)}
+            for name, s in groups.items()
+            if len(s)
+        }
+
+    def count_by_domain(self, rows: Ints) -> dict[str, int]:
+        domain, names = self.classes("domain")
+        return dict(
+            zip(names, np.bincount(domain[rows], minlength=len(names)).tolist(), strict=True)
+        )
+
+    def leaked(self, earlier: Iterable["Questions"]) -> Ints:
+        """The rows whose question and context also stand in an earlier split."""
+        seen = [np.empty(0, np.uint64), *(split.numbers("pair") for split in earlier)]
+        return np.flatnonzero(np.isin(self.numbers("pair"), np.concatenate(seen)))
+
+
+def classes_of(labels: pa.ChunkedArray) -> tuple[Ints, tuple[str, ...]]:
+    """Text labels as indices into their sorted names."""
+    encoded = labels.combine_chunks().dictionary_encode()
+    names, rank = np.unique(encoded.dictionary.to_pylist(), return_inverse=True)
+    return rank[encoded.indices.to_numpy()], tuple(names.tolist())

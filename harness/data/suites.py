@@ -1,0 +1,90 @@
+"""The built-in suites. Each is built once, into a folder of splits."""
+
+import json
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock
+
+from harness.data import demo
+from harness.data.downloads import download
+from harness.data.formats import read_values
+from harness.errors import InputError
+from harness.store.files import cache_folder
+from harness.store.records import describe_file
+
+Passage = dict[str, Any]
+Cuts = Iterator[tuple[str, str, list[Passage]]]
+"""A split, a domain and its passages in MRQA's form."""
+
+MRQA_URL = "https://s3.us-east-2.amazonaws.com/mrqa/release/v2"
+TRAINING_QUESTIONS = 50_000
+_IN_DOMAIN = {"squad": "SQuAD", "newsqa": "NewsQA", "nat_questions": "NaturalQuestionsShort"}
+# The course took consecutive passages of MRQA's dev files: so many to train, so many to validate.
+_OUT_OF_DOMAIN = {
+    "duorc": ("DuoRC.ParaphraseRC", 12, 18),
+    "race": ("RACE", 109, 113),
+    "relation_extraction": ("RelationExtraction", 127, 128),
+}
+
+
+def _robustqa() -> Cuts:
+    for domain, (name, train, val) in _OUT_OF_DOMAIN.items():
+        passages = _mrqa("dev", name)
+        yield "ood_train", domain, passages[:train]
+        yield "ood_val", domain, passages[train : train + val]
+        yield "ood_test", domain, passages[train + val :]
+    for domain, name in _IN_DOMAIN.items():
+        yield "id_val", domain, _mrqa("dev", name)
+        yield "id_train", domain, _draw(_mrqa("train", name), TRAINING_QUESTIONS)
+
+
+def _mrqa(split: str, name: str) -> list[Passage]:
+    file = f"{split}/{name}.jsonl.gz"
+    host = os.environ.get("HARNESS_MRQA_URL", MRQA_URL).rstrip("/")
+    path = download(f"{host}/{file}", cache_folder() / "mrqa" / file)
+    kept = ("qid", "question", "answers", "detected_answers")
+    try:
+        return [
+            {"context": row["context"], "qas": [{k: q[k] for k in kept} for q in row["qas"]]}
+            for _, row in read_values(path)
+            if "header" not in row
+        ]
+    except (InputError, KeyError, TypeError):
+        path.unlink()
+        raise InputError(f"{host}/{file} is not an MRQA file. Try again.") from None
+
+
+def _draw(passages: list[Passage], questions: int) -> list[Passage]:
+    """Whole passages at random, up to exactly this many questions."""
+    drawn = []
+    # NumPy keeps this older generator's output the same in every release.
+    for index in np.random.RandomState(0).permutation(len(passages)):
+        if not questions:
+            break
+        drawn.append(passages[index] | {"qas": passages[index]["qas"][:questions]})
+        questions -= len(drawn[-1]["qas"])
+    return drawn
+
+
+SUITES: dict[str, Callable[[], Cuts]] = {"robustqa": _robustqa, "demo": demo.generate}
+
+
+def suite_folder(name: str) -> Path:
+    """The suite's folder, built first if need be."""
+    version = f"-{describe_file(Path(demo.__file__)).digest[:8]}" if name == "demo" else ""
+    folder = cache_folder() / "suites" / f"{name}{version}"
+    with FileLock(folder.with_suffix(".lock")):
+        if not folder.exists():
+            with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+                for split, domain, passages in SUITES[name]():
+                    file = Path(scratch, name, split, f"{domain}.jsonl")
+                    file.parent.mkdir(parents=True, exist_ok=True)
+                    with file.open("w", encoding="utf-8") as stream:
+                        stream.writelines(json.dumps(passage) + "\n" for passage in passages)
+                Path(scratch, name).rename(folder)
+    return folder

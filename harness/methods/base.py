@@ -1,0 +1,80 @@
+"""What the trainer asks of a method."""
+
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from torch import Tensor, nn
+
+from harness.qa.batch import Batch
+from harness.qa.model import QAModel, span_loss
+from harness.qa.windows import Windows
+from harness.settings import Settings
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What a run gives its method."""
+
+    model: QAModel
+    windows: Windows
+    """The training set. `windows.tokens.domains` and `.types` name the classes."""
+    seed: int
+    steps: int
+
+
+@dataclass(frozen=True)
+class Losses:
+    objective: Tensor
+    """What the QA model minimises."""
+    qa: Tensor
+    """Plain L_QA, for the curves."""
+    own: dict[str, Tensor] = field(default_factory=dict)
+    """What the method's own parameters minimise, by name. These must not reach the QA model."""
+
+
+@dataclass(frozen=True)
+class NoOptions:
+    pass
+
+
+class Method(nn.Module):
+    """Subclass this, give it a `name`, and write `losses`.
+
+    The trainer optimises the method's parameters, and checkpoints them with its buffers.
+    """
+
+    name: ClassVar[str]
+    Options: ClassVar[type[Any]] = NoOptions
+    """A dataclass of the method's own settings, which a study gives beside `method`."""
+    search_space: ClassVar[dict[str, Any]] = {}
+    """What `tune: true` searches beside the learning rate, written as in a study."""
+    head: ClassVar[str | None] = None
+    """The span head that it needs, if it cares."""
+    adaptation: ClassVar[str] = "finetune"
+    needs_types: ClassVar[bool] = False
+
+    def __init__(self, options: Any, setup: Setup) -> None:
+        super().__init__()
+        self.options = options
+        self.setup = setup
+
+    def losses(self, batch: Batch, layers: list[Tensor], step: int) -> Losses:
+        """One step's losses. `layers` are the encoder's states on `batch`, [T, width] each."""
+        raise NotImplementedError
+
+    def qa_losses(self, batch: Batch, layers: list[Tensor]) -> Tensor:
+        """[B] each window's L_QA."""
+        return span_loss(self.setup.model.head(layers[-1]), batch.layout, batch.labels)
+
+    def own_lr(self) -> float | None:
+        """The rate for the method's own parameters, if not the encoder's."""
+        return None
+
+    @classmethod
+    def check(cls, options: Any, domains: int, layers: int) -> None:
+        """Raise `InputError` if the method cannot train with this many domains or layers."""
+
+    @classmethod
+    def step_cost(cls, options: Any, settings: Settings, domains: int) -> float:
+        """A step's rough cost in baseline steps, for estimates of time."""
+        return 1.0

@@ -1,0 +1,71 @@
+"""The QA model: an encoder, a span head, and L_QA."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+from harness.qa.batch import Batch, Layout
+from harness.qa.encoder import Encoder
+from harness.qa.hardware import CPU
+from harness.qa.streams import seeded
+
+
+class SpanHead(nn.Module):
+    """[T, width] -> [T, 2] start and end logits."""
+
+    def __init__(self, width: int, hidden: tuple[int, ...] = ()) -> None:
+        super().__init__()
+        widths = (width, *hidden)
+        self.hidden = nn.ModuleList(nn.Linear(*sizes) for sizes in pairwise(widths))
+        self.out = nn.Linear(widths[-1], 2)
+        # As transformers initialises its own span heads.
+        nn.init.normal_(self.out.weight, std=0.02)
+        nn.init.zeros_(self.out.bias)
+
+    def forward(self, states: Tensor) -> Tensor:
+        for layer in self.hidden:
+            states = layer(states).relu()
+        # In bf16 many logits would tie.
+        with torch.autocast(states.device.type, enabled=False):
+            return self.out.forward(states.to(self.out.weight.dtype))
+
+
+class QAModel(nn.Module):
+    def __init__(self, encoder: Encoder, seed: int, hidden: tuple[int, ...] = ()) -> None:
+        super().__init__()
+        self.encoder = encoder
+        with seeded(seed, "head", device=CPU):
+            self.head = SpanHead(encoder.width, hidden)
+
+    @property
+    def device(self) -> torch.device:
+        return self.encoder.device
+
+    def forward(self, batch: Batch) -> Tensor:
+        """[T, 2] start and end logits."""
+        with self.encoder.autocast():
+            return self.head.forward(self.encoder(batch)[-1])
+
+
+def span_loss(logits: Tensor, layout: Layout, labels: Tensor) -> Tensor:
+    """L_QA of each window: the mean of the start and end cross-entropies over its real tokens.
+
+    logits [T, 2], labels [B, 2] -> [B]
+    """
+    return cross_entropy(layout.pad(logits, -torch.inf), labels, reduction="none").mean(dim=1)
+
+
+@contextmanager
+def evaluating(module: nn.Module) -> Iterator[None]:
+    """No dropout and no gradients, for a while."""
+    was_training = module.training
+    module.eval()
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        module.train(was_training)

@@ -1,0 +1,136 @@
+"""Questions cut into overlapping windows.
+
+Each passage's tokens are held once, however many questions and windows use them. A window is three
+numbers that point into those arrays, and its tokens are put together when a batch needs them.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harness.settings import Windowing
+
+Ints = NDArray[np.integer]
+
+
+@dataclass(frozen=True)
+class Ragged:
+    """Rows of different lengths, end to end in one array."""
+
+    values: Ints
+    offsets: Ints
+
+    def __getitem__(self, row: int) -> Ints:
+        return self.values[self.offsets[row] : self.offsets[row + 1]]
+
+    @cached_property
+    def lengths(self) -> Ints:
+        return np.diff(self.offsets)
+
+
+@dataclass(frozen=True)
+class Template:
+    """The special tokens around a question and its context, and the context's segment id."""
+
+    before: list[int]
+    between: list[int]
+    after: list[int]
+    context_segment: int
+
+    def __len__(self) -> int:
+        return len(self.before) + len(self.between) + len(self.after)
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """A tokenised split of Q questions."""
+
+    template: Template
+    questions: Ragged
+    passages: Ragged
+    passage: Ints
+    """[Q] the row of `passages` that each question asks about."""
+    answer: Ints
+    """[Q, 2] the answer's first and last token in the passage, or -1 if it has no span."""
+    domain: Ints
+    """[Q] indices into `domains`."""
+    domains: tuple[str, ...]
+    type: Ints | None = None
+    """[Q] indices into `types`."""
+    types: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Windows:
+    """W windows. Every array is [W]."""
+
+    tokens: Tokens
+    question: Ints
+    question_length: Ints
+    first: Ints
+    """The passage token that the window's context starts at."""
+    context_length: Ints
+
+    @classmethod
+    def cut(cls, tokens: Tokens, shape: Windowing) -> "Windows":
+        asked = np.minimum(tokens.questions.lengths, shape.question_tokens)
+        passage = tokens.passages.lengths[tokens.passage]
+        room = shape.length - len(tokens.template) - asked
+        hop = room - shape.stride
+        counts = 1 + np.maximum(0, -((room - passage) // hop))
+        question = np.repeat(np.arange(len(counts)), counts)
+        nth = np.arange(len(question)) - (np.cumsum(counts) - counts)[question]
+        first = nth * hop[question]
+        context_length = np.minimum(room[question], passage[question] - first)
+        return cls(tokens, question, asked[question], first, context_length)
+
+    def __len__(self) -> int:
+        return len(self.question)
+
+    def __getitem__(self, rows: Ints | NDArray[np.bool_] | slice) -> "Windows":
+        columns = (self.question, self.question_length, self.first, self.context_length)
+        return Windows(self.tokens, *(column[rows] for column in columns))
+
+    def trainable(self) -> "Windows":
+        """Without the questions whose answer is nowhere in their passage."""
+        return self[self.tokens.answer[self.question, 0] >= 0]
+
+    def within(self, domains: tuple[str, ...]) -> "Windows":
+        """Only these domains, numbered anew from 0."""
+        kept = tuple(name for name in self.tokens.domains if name in domains)
+        number = np.array([kept.index(n) if n in kept else -1 for n in self.tokens.domains])
+        tokens = replace(self.tokens, domain=number[self.tokens.domain], domains=kept)
+        return replace(self, tokens=tokens)[tokens.domain[self.question] >= 0]
+
+    @cached_property
+    def domain(self) -> Ints:
+        return self.tokens.domain[self.question]
+
+    @cached_property
+    def context_start(self) -> Ints:
+        template = self.tokens.template
+        return self.question_length + (len(template.before) + len(template.between))
+
+    @cached_property
+    def lengths(self) -> Ints:
+        return self.question_length + self.context_length + len(self.tokens.template)
+
+    @cached_property
+    def labels(self) -> Ints:
+        """[W, 2] the answer's first and last position, or 0 if the window lacks any of it."""
+        span = self.tokens.answer[self.question] - self.first[:, None]
+        whole = (span[:, 0] >= 0) & (span[:, 1] < self.context_length)
+        return np.where(whole[:, None], span + self.context_start[:, None], 0)
+
+    def ids(self) -> Ints:
+        """All of the windows' token ids, end to end."""
+        tokens, template = self.tokens, self.tokens.template
+        parts: list[Ints | list[int]] = []
+        columns = (self.question, self.question_length, self.first, self.context_length)
+        for question, asked, first, count in zip(*(c.tolist() for c in columns), strict=True):
+            context = tokens.passages[tokens.passage[question]][first : first + count]
+            parts += template.before, tokens.questions[question][:asked], template.between
+            parts += context, template.after
+        return np.concatenate(parts, dtype=np.int64, casting="unsafe")

@@ -1,0 +1,96 @@
+"""Every setting that all methods share, with its default and its bounds.
+
+These are plain dataclasses so that training needs no validation library. The study reader checks
+values against the same definitions, and builds the JSON Schema from them.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeVar
+
+T = TypeVar("T")
+
+SPLITS = ("id_train", "id_val", "ood_train", "ood_val", "ood_test")
+SCORED_SPLITS = ("id_val", "ood_val", "ood_test")
+HEAD_LR = 0.01
+
+
+def earlier_splits(split: str) -> tuple[str, ...]:
+    """The splits that a model may have been trained or chosen on before it meets this one."""
+    return SPLITS[: SPLITS.index(split)]
+
+
+def setting(default: T, description: str, **bounds: float) -> T:
+    """A dataclass field with a description, and bounds named `gt`, `ge`, `lt` or `le`."""
+    return field(default=default, metadata={"description": description, **bounds})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Windowing:
+    length: int = setting(384, "Tokens in a window, with the question.", ge=8)
+    stride: int = setting(128, "Context tokens that neighbouring windows share.", ge=0)
+    question_tokens: int = setting(64, "Longer questions are cut to this.", ge=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Train:
+    epochs: float = setting(3.0, "Passes over the training windows.", gt=0)
+    max_steps: int | None = setting(None, "Take this many steps, whatever `epochs` is.", ge=1)
+    batch_size: int = setting(16, "Windows in a step.", ge=1)
+    lr: float = setting(3e-5, "AdamW's learning rate.", gt=0)
+    eps: float = setting(1e-6, "AdamW's epsilon.", gt=0)
+    weight_decay: float = setting(0.0, "AdamW's decay, on weight matrices only.", ge=0)
+    warmup: float | None = setting(
+        None, "Share of steps to warm up for, then decay linearly. Unset: constant.", ge=0, lt=1
+    )
+    clip: float | None = setting(None, "Largest gradient norm of the QA model.", gt=0)
+    dropout: float = setting(0.1, "Dropout in the encoder.", ge=0, le=0.99)
+    attention_dropout: float | None = setting(None, "Unset: as `dropout`.", ge=0, le=0.99)
+    eval_every: int = setting(5000, "Steps between scorings of `id_val`.", ge=1)
+    balanced: bool = setting(False, "Give each domain an equal share of every batch.")
+    domains: tuple[str, ...] | None = setting(None, "Train on these domains only.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Adapt:
+    kind: Literal["finetune", "head", "none"] | None = setting(None, "Unset: the method's own.")
+    lr: float | None = setting(
+        None, "Unset: `train.lr` for finetune; `inner_lr`, or else 0.01, for head.", gt=0
+    )
+    epochs: float = setting(10.0, "finetune: passes over `ood_train`.", gt=0)
+    batch_size: int | None = setting(None, "finetune. Unset: `train.batch_size`.", ge=1)
+    eval_every: int = setting(100, "finetune: steps between scorings of `ood_val`.", ge=1)
+    steps: int = setting(50, "head: SGD steps on each domain's support set.", ge=0)
+    support_size: int = setting(127, "head: windows drawn from an `id_train` domain.", ge=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class QuestionTypes:
+    trec: str | None = setting(None, "A folder with TREC's two files. Unset: download them.")
+    classes: Literal["coarse", "merged", "fine"] = setting(
+        "coarse", "TREC's 6 classes, those with ABBR merged into DESC, or its 50."
+    )
+    shuffled: bool = setting(False, "The placebo: deal the types out to questions at random.")
+    model: str | None = setting(None, "The classifier's encoder. Unset: the run's own.")
+    epochs: float = setting(4.0, "The classifier's passes over TREC.", gt=0)
+    lr: float | None = setting(None, "Unset: 5e-5 × 768 / the encoder's width.", gt=0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """One configuration, apart from its method's own options."""
+
+    method: str = setting("baseline", "A built-in method or a plug-in's.")
+    data: str | dict[str, Any] = setting("robustqa", "A suite, a folder or a mapping of splits.")
+    keep_leaks: bool = setting(False, "Also report on questions that an earlier split holds.")
+    model: str = setting("distilbert/distilbert-base-uncased", "A Hub name or a folder.")
+    head: Literal["linear", "mlp"] = setting("linear", "The span head.")
+    head_depth: int = setting(1, "mlp: hidden layers.", ge=1)
+    head_width: int | None = setting(None, "mlp. Unset: the encoder's width.", ge=1)
+    min_answer_tokens: int = setting(1, "2 imitates the course's decoder.", ge=1)
+    max_answer_tokens: int = setting(30, "The longest answer.", ge=1)
+    probes: bool = setting(False, "Train unused discriminators passively, and probe `h`.")
+    precision: Literal["auto", "bf16", "fp32"] = setting("auto", "auto: bf16 if it is native.")
+    windows: Windowing = Windowing()
+    train: Train = Train()
+    adapt: Adapt = Adapt()
+    question_types: QuestionTypes = QuestionTypes()

@@ -1,0 +1,135 @@
+"""The parts of a study that are not settings of a run."""
+
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, StrictInt, ValidationError, field_validator
+
+from harness.errors import InputError, unknown
+
+MAX_SEEDS = 10_000
+FIRST_SEARCH_SEED = 10_000
+Model = TypeVar("Model", bound=BaseModel)
+Seeds = (
+    Annotated[StrictInt, Field(ge=1, le=MAX_SEEDS)]
+    | Annotated[list[Annotated[StrictInt, Field(ge=0, lt=2**32)]], Field(min_length=1)]
+)
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+    @field_validator("seeds", check_fields=False)
+    @classmethod
+    def _distinct(cls, seeds: int | list[int]) -> int | list[int]:
+        if isinstance(seeds, list) and len(set(seeds)) < len(seeds):
+            raise ValueError("must not list a seed twice")
+        return seeds
+
+
+class Objective(Section):
+    stage: Literal["zero_shot", "adapted"] | None = Field(
+        None, description="Unset: adapted on ood_val, zero_shot on id_val."
+    )
+    split: Literal["id_val", "ood_val"] | None = Field(
+        None, description="Unset: ood_val if there is one."
+    )
+
+    @field_validator("split", mode="before")
+    @classmethod
+    def _never_test(cls, split: Any) -> Any:
+        if split == "ood_test":
+            raise ValueError("must be id_val or ood_val: nothing is ever chosen on the test split")
+        return split
+
+
+class Search(Section):
+    configs: int | None = Field(None, ge=1, description="Configurations an arm. Unset: 20.")
+    hours: float | None = Field(None, gt=0, description="Or run time an arm, summed over runs.")
+    seeds: Seeds = Field(3, description="Seeds a configuration, or a list of them.")
+    objective: Objective = Objective()
+    sampler: Literal["tpe", "gp", "random", "quasi-random"] = "tpe"
+    sampler_seed: int = Field(0, ge=0)
+    racing: bool = Field(True, description="Drop a configuration once it can no longer win.")
+    early_stopping: bool = Field(False, description="Also stop runs that trail on id_val.")
+
+    @property
+    def budget(self) -> int | None:
+        return self.configs or (None if self.hours else 20)
+
+    @property
+    def seed_list(self) -> tuple[int, ...]:
+        return listed(self.seeds, FIRST_SEARCH_SEED)
+
+
+class Ablate(Section):
+    base: str = Field(description="The arm to change.")
+    changes: dict[str, dict[str, Any]] = Field(min_length=1, description="Settings, by name.")
+    design: Literal["one-at-a-time", "factorial"] = "one-at-a-time"
+
+
+class Resources(Section):
+    gpus: float | None = Field(None, ge=0, description="A trial's share of one GPU.")
+    cpus: int | None = Field(None, ge=1, description="A trial's cores, and so its threads.")
+    parallel: int | None = Field(None, ge=1, description="Trials at once. Unset: all that fit.")
+    retries: int = Field(2, ge=0, description="Further tries for a run that crashes.")
+    checkpoint_seconds: float = Field(600, ge=0, description="Time between checkpoints.")
+
+    @field_validator("gpus")
+    @classmethod
+    def _one_gpu(cls, gpus: float | None) -> float | None:
+        if gpus and gpus > 1:
+            raise ValueError("must be at most 1, since it is one trial's share of one GPU")
+        return gpus
+
+
+class Wandb(Section):
+    project: str = Field(min_length=1)
+    entity: str | None = None
+    mode: Literal["online", "offline"] = "online"
+
+
+class Design(Section):
+    name: str | None = Field(None, description="Unset: the file's name.")
+    question: str | None = Field(None, description="What the study is for. It heads the report.")
+    seeds: Seeds = Field(3, description="A count, for 0 to n − 1, or a list.")
+    arms: dict[str, dict[str, Any] | None] = Field({}, description="Settings, by arm.")
+    reference: str | None = Field(None, description="The arm to compare with. Unset: the first.")
+    margin: float = Field(1.0, gt=0, description="A smaller F1 difference counts as none.")
+    ablate: Ablate | None = None
+    search: Search = Search()
+    resources: Resources = Resources()
+    wandb: Wandb | None = None
+    plugins: list[str] = Field([], description="Python files that define methods.")
+
+
+def listed(seeds: int | list[int], first: int = 0) -> tuple[int, ...]:
+    return tuple(range(first, first + seeds) if isinstance(seeds, int) else seeds)
+
+
+def validate(model: type[Model], values: dict[str, Any]) -> Model:
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        problems = error.errors()
+    extra = [problem for problem in problems if problem["type"] == "extra_forbidden"]
+    problem = (extra or problems)[0]
+    path = [str(part) for part in problem["loc"]]
+    if extra:
+        section: Any = model
+        for name in path[:-1]:
+            hint = section.model_fields[name].annotation
+            section = getattr(hint, "__args__", [hint])[0]
+        prefix = "".join(f"{name}." for name in path[:-1])
+        raise unknown("setting", ".".join(path), [prefix + name for name in section.model_fields])
+    if "seeds" in path and problem["type"] != "value_error":
+        name = ".".join(path[: path.index("seeds") + 1])
+        raise InputError(
+            f"{name} must be a count from 1 to {MAX_SEEDS:,} or a list of whole numbers from 0, "
+            f"but is {problem['input']!r:.80}."
+        )
+    if problem["type"] == "missing":
+        raise InputError(f"{'.'.join(path)} must be set.")
+    rule = problem["msg"].replace("Input should", "must").removeprefix("Value error, ")
+    if problem["type"] in ("dict_type", "model_type"):
+        rule = "must be a mapping"
+    raise InputError(f"{'.'.join(path)} {rule}, but is {problem['input']!r:.80}.")

@@ -1,0 +1,52 @@
+"""The adapt stage."""
+
+from pathlib import Path
+from typing import Any
+
+from safetensors.torch import save_file
+
+from harness.stages.bench import WEIGHTS, Bench
+from harness.stages.chain import Stage
+from harness.stages.fitting import fit
+from harness.stages.score import validator
+from harness.store.records import Record
+from harness.training.adaptation import adapt_heads, finetune_recipe, finetuner, support_sets
+
+
+def adapt_stage(bench: Bench, trained: Record) -> Stage:
+    job, settings, adapt = bench.job, bench.job.settings, bench.job.settings.adapt
+
+    def finetune(stage: Stage, folder: Path) -> dict[str, Any]:
+        model, validate = bench.model(trained), None
+        if job.inputs.labelled("ood_val"):
+            validate = validator(bench, model, "ood_val", bench.windows("ood_val"))
+        recipe = finetune_recipe(settings.train, adapt)
+        windows = bench.windows("ood_train").trainable()
+        return fit(bench, stage, finetuner(model, windows, recipe, job.seed, validate), folder)
+
+    def head(stage: Stage, folder: Path) -> dict[str, Any]:
+        known = bench.in_trained_domains(bench.windows("id_train")).trainable()
+        new = bench.windows("ood_train").trainable() if job.inputs.split("ood_train") else None
+        supports = support_sets(known, new, adapt.support_size, job.seed)
+        assert adapt.lr is not None
+        heads = adapt_heads(bench.model(trained), supports, adapt.steps, adapt.lr, bench.watch.tick)
+        weights = {
+            f"{index}.{name}": weight.cpu()
+            for index, domain in enumerate(heads)
+            for name, weight in heads[domain].items()
+        }
+        save_file(weights, folder / WEIGHTS)
+        diverged = not all(weight.isfinite().all() for weight in weights.values())
+        return {"steps": adapt.steps, "diverged": diverged, "heads": list(heads)}
+
+    is_head = adapt.kind == "head"
+    inputs = {
+        "model": [job.inputs.encoder, trained],
+        "adapt": adapt,
+        "recipe": settings.train.domains if is_head else finetune_recipe(settings.train, adapt),
+        "windows": settings.windows,
+        "data": [job.inputs.split(s) for s in ("ood_train", "id_train" if is_head else "ood_val")],
+        "device": [job.device, settings.precision],
+        "seed": job.seed,
+    }
+    return Stage("adapt", inputs, (__name__,), head if is_head else finetune)

@@ -1,0 +1,123 @@
+"""What a run's stages work with: its windows and its model, loaded from the store."""
+
+import copy
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import torch
+from safetensors.torch import load_file
+from torch import Tensor
+
+from harness.data.questions import Questions
+from harness.data.tokens import Corpus
+from harness.data.trec import class_name
+from harness.qa.encoder import Encoder
+from harness.qa.model import QAModel
+from harness.qa.windows import Ints, Windows
+from harness.settings import Settings, Windowing
+from harness.stages.job import Inputs, Job, Watch
+from harness.stages.pretrained import quiet_transformers
+from harness.store.records import Record
+from harness.store.store import Store
+
+WEIGHTS = "weights.safetensors"
+_corpora: dict[str, Corpus] = {}
+_pristine = lru_cache(maxsize=1)(Encoder.load)
+
+
+def open_corpus(store: Store, inputs: Inputs, split: str) -> Corpus:
+    """A worker keeps these open from run to run."""
+    questions, tokens = inputs.questions[split], inputs.tokens[split]
+    key = f"{store.uri} {questions.digest} {tokens.digest}"
+    if key not in _corpora:
+        texts = Questions.open(store.folder(questions))
+        _corpora[key] = Corpus(texts, store.folder(tokens), tokens.facts)
+    return _corpora[key]
+
+
+def build_model(folder: Path, settings: Settings, seed: int, device: str) -> QAModel:
+    """The pretrained encoder with a fresh head."""
+    train = settings.train
+    with quiet_transformers():
+        loaded = _pristine(folder, settings.precision, train.dropout, train.attention_dropout)
+    encoder = copy.deepcopy(loaded)
+    hidden = (settings.head_width or encoder.width,) * settings.head_depth
+    return QAModel(encoder, seed, hidden if settings.head == "mlp" else ()).to(device)
+
+
+def weights_under(prefix: str, weights: dict[str, Tensor]) -> dict[str, Tensor]:
+    start = f"{prefix}."
+    return {name.removeprefix(start): w for name, w in weights.items() if name.startswith(start)}
+
+
+def load_weights(store: Store, record: Record) -> dict[str, Tensor]:
+    return load_file(store.path(record, WEIGHTS))
+
+
+def load_into(module: torch.nn.Module, weights: dict[str, Tensor]) -> None:
+    """Set every parameter of the module. Its buffers stay as they are."""
+    with torch.no_grad():
+        for name, parameter in module.named_parameters():
+            parameter.copy_(weights[name])
+
+
+@lru_cache(maxsize=32)
+def _cut(corpus: Corpus, shape: Windowing) -> Windows:
+    return Windows.cut(corpus.tokens, shape)
+
+
+@dataclass
+class Bench:
+    job: Job
+    store: Store
+    watch: Watch
+
+    def corpus(self, split: str) -> Corpus:
+        return open_corpus(self.store, self.job.inputs, split)
+
+    def windows(self, split: str) -> Windows:
+        return _cut(self.corpus(split), self.job.settings.windows)
+
+    def in_trained_domains(self, windows: Windows) -> Windows:
+        domains = self.job.settings.train.domains
+        return windows.within(domains) if domains else windows
+
+    def fresh_model(self) -> QAModel:
+        folder = self.store.folder(self.job.inputs.encoder)
+        return build_model(folder, self.job.settings, self.job.seed, self.job.device)
+
+    @cached_property
+    def _model(self) -> QAModel:
+        return self.fresh_model()
+
+    def model(self, trained: Record) -> QAModel:
+        """The run's one model, set to a stage's weights."""
+        load_into(self._model, weights_under("model", load_weights(self.store, trained)))
+        return self._model
+
+    def type_names(self, split: str, types: Record | None) -> list[str | None]:
+        """Each question's type, from the classifier's stage or else from the data."""
+        column: pa.ChunkedArray = self.corpus(split).questions.table["type"]
+        if types:
+            column = pq.read_table(self.store.path(types, "types.parquet"), columns=["type"])[
+                "type"
+            ]
+        classes = self.job.settings.question_types.classes
+        return [name and class_name(name, classes) for name in column.to_pylist()]
+
+    def with_types(self, windows: Windows, types: Record | None) -> Windows:
+        """Windows of `id_train`, with their questions' types."""
+        names = self.type_names("id_train", types)
+        classes = types.facts["classes"] if types else sorted(set(filter(None, names)))
+        tokens = replace(windows.tokens, type=indices(names, classes), types=tuple(classes))
+        return replace(windows, tokens=tokens)
+
+
+def indices(names: list[str | None], classes: list[str]) -> Ints:
+    """Each name's place among the classes, or -1."""
+    place: dict[str | None, int] = {name: index for index, name in enumerate(classes)}
+    return np.array([place.get(name, -1) for name in names])

@@ -1,0 +1,162 @@
+"""Binding a configuration to its data, its model and the hardware, on the driver.
+
+Whatever can be known to be wrong is refused here, before any training.
+"""
+
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from harness.data.sources import split_sources
+from harness.data.trec import trec_files
+from harness.errors import InputError, unknown
+from harness.qa.hardware import Hardware
+from harness.qa.windows import Template
+from harness.settings import HEAD_LR, Adapt, Settings, earlier_splits
+from harness.spec.space import Config
+from harness.stages.chain import Chain
+from harness.stages.job import Inputs, Job
+from harness.stages.pretrained import Pretrained, encoder_stage
+from harness.stages.texts import leaks_stage, questions_stage, tokens_stage, trec_stage
+from harness.store.records import Record, content_key
+from harness.store.store import Damaged
+
+
+class Binder:
+    def __init__(self, chain: Chain, base: Path, hardware: Hardware, weights: bool = False) -> None:
+        """`base` is what the study's paths are relative to. `weights` is `Job.with_weights`."""
+        self._weights = weights
+        self.chain, self.base, self.hardware = chain, base, hardware
+        self._encoder = cache(self._prepare_encoder)
+        self._inputs: dict[str, Inputs] = {}
+
+    def bind(self, config: Config) -> Job:
+        settings = config.settings
+        _check_settings(settings)
+        typing = settings.question_types
+        typing_sources = (typing.trec, typing.model) if config.needs_types else None
+        key = content_key([settings.data, settings.model, settings.keep_leaks, typing_sources])
+        if key not in self._inputs:
+            self._inputs[key] = self._prepare(config)
+        inputs = self._inputs[key]
+        _check_fit(config, inputs)
+        precision: Any = self.hardware.precision(settings.precision)
+        settings = replace(settings, precision=precision, adapt=_adaptation(config, inputs))
+        config = replace(config, settings=settings)
+        return Job(config, inputs, self.hardware.device, with_weights=self._weights)
+
+    def check_without_data(self, config: Config) -> None:
+        _check_settings(config.settings)
+        _check_length(config.settings, self._encoder(config.settings.model))
+
+    def _prepare(self, config: Config) -> Inputs:
+        settings, store = config.settings, self.chain.store
+        sources = split_sources(settings.data, self.base)
+        questions = {s: self.chain.get(questions_stage(files)) for s, files in sources.items()}
+        if "id_train" not in questions:
+            raise InputError("data has no id_train split to train on.")
+        inputs = self._tokenised(questions, settings.model)
+        _check_labels(inputs)
+        if inputs.reported and not settings.keep_leaks:
+            earlier = [questions[s] for s in earlier_splits(inputs.reported) if s in questions]
+            leaks = self.chain.get(leaks_stage(store, questions[inputs.reported], earlier))
+            inputs = replace(inputs, leaks=leaks)
+            _check_leaks(inputs, leaks)
+        if config.needs_types and not inputs.own_types:
+            typing = settings.question_types
+            files = trec_files(self.base / Path(typing.trec).expanduser() if typing.trec else None)
+            trec = {f"trec_{part}": self.chain.get(trec_stage(f)) for part, f in files.items()}
+            model = typing.model or settings.model
+            inputs = replace(inputs, typing=self._tokenised(questions | trec, model))
+        return inputs
+
+    def _tokenised(self, questions: dict[str, Record], model: str) -> Inputs:
+        encoder, store = self._encoder(model), self.chain.store
+        tokens = {s: self.chain.get(tokens_stage(store, q, encoder)) for s, q in questions.items()}
+        return Inputs(encoder, questions, tokens)
+
+    def _prepare_encoder(self, model: str) -> Record:
+        stage = encoder_stage(Pretrained.find(model, self.base))
+        record = self.chain.get(stage)
+        try:
+            # Workers could not make it again, so its weights are checked here.
+            self.chain.store.folder(record)
+        except Damaged:
+            self.chain.store.forget(record)
+            record = self.chain.get(stage)
+        return record
+
+
+def _check_settings(settings: Settings, special_tokens: int = 3) -> None:
+    """The rules that need no data."""
+    windows = settings.windows
+    room = windows.length - windows.question_tokens - special_tokens
+    if windows.stride >= room:
+        raise InputError(
+            f"windows.stride is {windows.stride}, but it must be below the {room} context tokens "
+            f"that windows.length {windows.length} leaves after a question of "
+            f"windows.question_tokens {windows.question_tokens}."
+        )
+    if not settings.min_answer_tokens <= settings.max_answer_tokens:
+        raise InputError("min_answer_tokens must not be above max_answer_tokens.")
+
+
+def _check_labels(inputs: Inputs) -> None:
+    for split in ("id_train", "ood_train"):
+        for domain, counts in inputs.domains(split).items():
+            if not counts["labelled"]:
+                raise InputError(f"{split}/{domain} has no answers, so it cannot be trained on.")
+            if counts["no_span"] == counts["labelled"]:
+                raise InputError(f"none of the answers of {split}/{domain} is in its context.")
+    if not inputs.reported:
+        raise InputError("data needs an id_val, ood_val or ood_test split with answers to score.")
+
+
+def _check_leaks(inputs: Inputs, leaks: Record) -> None:
+    split = inputs.reported or ""
+    for domain, counts in inputs.domains(split).items():
+        if counts["labelled"] and leaks.facts["domains"][domain] == counts["questions"]:
+            raise InputError(
+                f"every question of {split}/{domain} is also in a training or selection split, "
+                "so nothing is left to report on. Use other files, or set keep_leaks: true."
+            )
+
+
+def _check_length(settings: Settings, encoder: Record) -> None:
+    if settings.windows.length > encoder.facts["max_length"]:
+        raise InputError(
+            f"windows.length is {settings.windows.length}, but {settings.model} takes at most "
+            f"{encoder.facts['max_length']} tokens."
+        )
+
+
+def _check_fit(config: Config, inputs: Inputs) -> None:
+    settings = config.settings
+    _check_length(settings, inputs.encoder)
+    _check_settings(settings, len(Template(**inputs.tokens["id_train"].facts["template"])))
+    domains, wanted = inputs.domains("id_train"), settings.train.domains
+    if wanted is not None and not wanted:
+        raise InputError("train.domains must name at least one domain.")
+    for name in set(wanted or ()) - domains.keys():
+        raise unknown("domain in train.domains:", name, domains)
+    try:
+        options = config.method_options()
+    except ValueError as error:
+        raise InputError(f"{settings.method}: {error}") from None
+    config.method.check(options, len(set(wanted or domains)), inputs.encoder.facts["layers"])
+
+
+def _adaptation(config: Config, inputs: Inputs) -> Adapt:
+    adapt, has_data = config.settings.adapt, "ood_train" in inputs.questions
+    if adapt.kind == "finetune" and not has_data:
+        raise InputError("adapt.kind is finetune, but data has no ood_train split.")
+    kind: Any = adapt.kind or (config.method.adaptation if has_data else "none")
+    # Only what the kind reads is kept, so that the rest cannot tell equal runs apart.
+    if kind == "finetune":
+        lr = adapt.lr or config.settings.train.lr
+        return replace(adapt, kind=kind, lr=lr, steps=Adapt.steps, support_size=Adapt.support_size)
+    if kind == "head":
+        lr = adapt.lr or config.options.get("inner_lr", HEAD_LR)
+        return Adapt(kind=kind, lr=lr, steps=adapt.steps, support_size=adapt.support_size)
+    return Adapt(kind="none")

@@ -1,0 +1,142 @@
+"""One run's orders, and its outcome. Both travel between the driver and its workers."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import PurePath
+from typing import Any
+
+from harness.settings import SCORED_SPLITS, Settings
+from harness.spec.fields import flat_values
+from harness.spec.space import Config
+from harness.stages.chain import canonical
+from harness.store.ledger import Status
+from harness.store.records import Record, content_key
+from harness.training.trainer import CurveRow
+
+_PATHS = ("data", "model", "question_types.trec", "question_types.model")
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The stored data and model that a configuration names."""
+
+    encoder: Record
+    questions: dict[str, Record]
+    tokens: dict[str, Record]
+    leaks: Record | None = None
+    typing: "Inputs | None" = None
+    """The question-type classifier's encoder, with TREC and the splits in its tokens."""
+
+    def domains(self, split: str) -> dict[str, dict[str, Any]]:
+        """Each domain's counts. Empty if the split is absent."""
+        return dict(self.questions[split].facts["domains"]) if split in self.questions else {}
+
+    def labelled(self, split: str) -> bool:
+        return any(counts["labelled"] for counts in self.domains(split).values())
+
+    @property
+    def reported(self) -> str | None:
+        """The split that the tables are about: the last one that has answers."""
+        return next(filter(self.labelled, reversed(SCORED_SPLITS)), None)
+
+    @property
+    def own_types(self) -> bool:
+        return all(c["typed"] == c["questions"] for c in self.domains("id_train").values())
+
+    def split(self, name: str) -> list[Record] | None:
+        """All that a stage which reads this split depends on."""
+        return [self.questions[name], self.tokens[name]] if name in self.questions else None
+
+
+@dataclass(frozen=True)
+class Job:
+    config: Config
+    """With nothing left open: its precision and its adaptation are decided."""
+    inputs: Inputs
+    device: str
+    seed: int = 0
+    only: tuple[str, str] | None = None
+    """The one stage and split to score, for a run that serves a search."""
+    bar: dict[int, float] = field(default_factory=dict)
+    """By step, the `id_val` F1 below which training stops early."""
+    with_weights: bool = False
+    """The run counts as finished only while its weights are stored too."""
+
+    @property
+    def settings(self) -> Settings:
+        return self.config.settings
+
+    @property
+    def scored(self) -> list[tuple[str, str]]:
+        if self.only:
+            return [self.only]
+        splits = [split for split in SCORED_SPLITS if split in self.inputs.questions]
+        return [(stage, split) for stage in ("zero_shot", "adapted") for split in splits]
+
+    @property
+    def adapts(self) -> bool:
+        return self.settings.adapt.kind != "none" and any(s == "adapted" for s, _ in self.scored)
+
+    @property
+    def probed(self) -> bool:
+        return self.config.needs_types and not self.only and "id_val" in self.inputs.questions
+
+    @cached_property
+    def values(self) -> dict[str, Any]:
+        """Every setting, by dotted name."""
+        return dict(canonical(flat_values(self.settings) | self.config.options))
+
+    @cached_property
+    def labels(self) -> dict[str, Any]:
+        """`values` for people to read. Results get published, so they name no user's folders."""
+        labels = self.values | {name: _label(self.values[name]) for name in _PATHS}
+        if not isinstance(self.settings.data, str):
+            labels["data"] = "+".join(self.inputs.domains("id_train"))
+        return labels
+
+    @cached_property
+    def config_id(self) -> str:
+        """The same for configurations that come to the same thing, wherever their files lie."""
+        values = {name: value for name, value in self.values.items() if name not in _PATHS}
+        return content_key([values, canonical(self.inputs)])[:12]
+
+
+def _label(path: Any) -> Any:
+    is_path = isinstance(path, str) and (path.startswith(("/", ".", "~")) or path.count("/") > 1)
+    return PurePath(path).name if is_path else path
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: Status
+    stages: dict[str, Record] = field(default_factory=dict)
+    reused: bool = False
+    error: str | None = None
+
+    @property
+    def seconds(self) -> float:
+        once = {record.key: record for record in self.stages.values()}
+        return sum(r.seconds for r in once.values() if r.kind in ("train", "adapt", "score"))
+
+
+class Interrupted(Exception):
+    """The user asked for the study to stop."""
+
+
+class Pruned(Exception):
+    """The run trails the others at the same step."""
+
+
+class Watch:
+    """Follows a run as it goes. `tick` may raise `Interrupted`."""
+
+    checkpoint_seconds: float = 600
+
+    def begin(self, role: str) -> None:
+        pass
+
+    def tick(self, tokens: int = 0) -> None:
+        pass
+
+    def show(self, rows: list[CurveRow]) -> None:
+        pass

@@ -1,0 +1,90 @@
+"""A run, from its inputs to its scores. One walk serves both looking a run up and computing it."""
+
+from contextlib import suppress
+
+from harness.stages.adapt import adapt_stage
+from harness.stages.bench import WEIGHTS, Bench
+from harness.stages.chain import Chain, Missing, Stage, StalePolicy
+from harness.stages.job import Job, Outcome, Pruned, Watch
+from harness.stages.probe import probe_stage
+from harness.stages.question_types import Typing
+from harness.stages.score import score_stage
+from harness.stages.train import train_stage
+from harness.store.records import Record
+from harness.store.store import Damaged, Store
+
+_COMPUTED_BY_WORKERS = ("classifier", "types", "train", "adapt", "score", "probe")
+
+
+class Walk:
+    def __init__(self, job: Job, chain: Chain, watch: Watch) -> None:
+        self.job, self.chain, self.bench = job, chain, Bench(job, chain.store, watch)
+        self.stages = {"encoder": job.inputs.encoder}
+        self.stages |= {f"questions/{s}": record for s, record in job.inputs.questions.items()}
+        if job.inputs.leaks:
+            self.stages["leaks"] = job.inputs.leaks
+
+    def types(self) -> dict[str, Record]:
+        """By split. Empty if the run needs none, or if its data brings its own."""
+        if self.job.inputs.typing is None:
+            return {}
+        typing = Typing(self.bench, self.job.inputs.typing)
+        classifier = self._get("classifier", typing.classifier_stage())
+        splits = ["id_train"] if self.job.only else self.job.inputs.questions
+        return {s: self._get(f"types/{s}", typing.types_stage(classifier, s)) for s in splits}
+
+    def run(self) -> Outcome:
+        job, bench, types = self.job, self.bench, self.types()
+        trained = self._get("train", train_stage(bench, types.get("id_train")))
+        has_model, adapted = WEIGHTS in trained.files, None
+        for stage, split in job.scored:
+            if stage == "adapted" and job.adapts and has_model and not adapted:
+                adapted = self._get("adapt", adapt_stage(bench, trained))
+            self._get(f"{stage}/{split}", score_stage(bench, split, trained, adapted))
+        if job.probed and has_model:
+            self._get("probe", probe_stage(bench, trained, types))
+        fitted = [record for record in (trained, adapted) if record]
+        for record in fitted if job.with_weights and not job.only else ():
+            self.chain.store.folder(record)
+        diverged = any(record.facts["diverged"] for record in fitted)
+        return Outcome("diverged" if diverged else "done", self.stages, not self.chain.computed)
+
+    def _get(self, role: str, stage: Stage) -> Record:
+        self.bench.watch.begin(role)
+        self.stages[role] = self.chain.get(stage)
+        return self.stages[role]
+
+
+def look_up(job: Job, chain: Chain) -> Outcome:
+    """The run's outcome if the store holds all of it, or else `pending`, with what it does hold."""
+    walk = Walk(job, Chain(chain.store, chain.stale, False, outdated=chain.outdated), Watch())
+    with suppress(Missing, Damaged):
+        return walk.run()
+    return Outcome("pending", walk.stages)
+
+
+def compute(
+    job: Job, store: Store, stale: StalePolicy, watch: Watch, types_only: bool = False
+) -> Outcome:
+    """Compute whatever the run lacks. Weights that were freed or damaged are made again."""
+    chain = Chain(store, "reuse" if stale == "reuse" else "redo", while_waiting=watch.tick)
+    forgotten = set()
+    while True:
+        walk = Walk(job, chain, watch)
+        try:
+            if types_only:
+                walk.types()
+                return Outcome("pending", walk.stages)
+            return walk.run()
+        except Pruned:
+            return Outcome("pruned")
+        except Damaged as damage:
+            record = damage.record
+            if record.kind not in _COMPUTED_BY_WORKERS or record.key in forgotten:
+                raise
+            forgotten.add(record.key)
+            store.forget(record)
+        finally:
+            for record in walk.stages.values():
+                if record.kind in _COMPUTED_BY_WORKERS:
+                    store.release(record)

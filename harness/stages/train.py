@@ -1,0 +1,78 @@
+"""The train stage."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from harness.methods.base import Method, Setup
+from harness.methods.discriminators import Probed, discriminators_of
+from harness.qa.model import QAModel
+from harness.qa.streams import stream
+from harness.qa.windows import Windows
+from harness.settings import Train
+from harness.stages.bench import Bench
+from harness.stages.chain import Stage
+from harness.stages.fitting import fit
+from harness.stages.job import Job, Pruned
+from harness.stages.score import validator
+from harness.store.records import Record
+from harness.training.order import count_steps
+from harness.training.trainer import Trainer
+
+
+def build_method(bench: Bench, model: QAModel, types: Record | None, windows: Windows) -> Method:
+    """The run's method, set up on these windows of `id_train`."""
+    config, seed = bench.job.config, bench.job.seed
+    if config.needs_types:
+        windows = bench.with_types(windows, types)
+        if config.settings.question_types.shuffled and windows.tokens.type is not None:
+            dealt = stream(seed, "shuffled types").permutation(windows.tokens.type)
+            windows = replace(windows, tokens=replace(windows.tokens, type=dealt))
+    windows = bench.in_trained_domains(windows).trainable()
+    setup = Setup(model, windows, seed, count_steps(len(windows), config.settings.train))
+    method = config.method(config.method_options(), setup)
+    return Probed(method) if config.settings.probes else method
+
+
+def train_inputs(job: Job) -> dict[str, Any]:
+    """All that decides training, but for the classifier's output."""
+    settings, train = job.settings, job.settings.train
+    typing = settings.question_types
+    return {
+        "method": [settings.method, job.config.options, settings.probes],
+        "head": [settings.head_depth, settings.head_width] if settings.head == "mlp" else None,
+        "train": replace(train, epochs=Train.epochs) if train.max_steps else train,
+        "windows": settings.windows,
+        "typing": [typing.classes, typing.shuffled] if job.config.needs_types else None,
+        "encoder": job.inputs.encoder,
+        "data": [job.inputs.split("id_train"), job.inputs.split("id_val")],
+        "device": [job.device, settings.precision],
+        "seed": job.seed,
+    }
+
+
+def train_stage(bench: Bench, types: Record | None) -> Stage:
+    job = bench.job
+
+    def compute(stage: Stage, folder: Path) -> dict[str, Any]:
+        model = bench.fresh_model()
+        method = build_method(bench, model, types, bench.windows("id_train"))
+        labelled = job.inputs.labelled("id_val")
+        if labelled:
+            # A domain that training leaves out must not choose the checkpoint either.
+            windows = bench.in_trained_domains(bench.windows("id_val")) or bench.windows("id_val")
+            score = validator(bench, model, "id_val", windows)
+
+        def validate() -> float:
+            f1, step = score(), trainer.history.step
+            if step < method.setup.steps and f1 < job.bar.get(step, -math.inf):
+                raise Pruned
+            return f1
+
+        trainer = Trainer(method, job.settings.train, validate if labelled else None)
+        chance = {name: math.log(d.classes) for name, d in discriminators_of(method).items()}
+        return fit(bench, stage, trainer, folder) | {"chance": chance}
+
+    modules = (__name__, job.config.method.__module__)
+    return Stage("train", train_inputs(job) | {"types": types}, modules, compute)

@@ -1,0 +1,235 @@
+"""What a study still has to run, and in which order. It knows nothing of Ray."""
+
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+from harness.spec.arms import Arm, within
+from harness.spec.load import Study
+from harness.stages.binding import Binder
+from harness.stages.chain import canonical
+from harness.stages.cost import Work, remaining_work
+from harness.stages.job import Job, Outcome
+from harness.stages.pipeline import look_up
+from harness.stages.train import train_inputs
+from harness.store.ledger import Entry, RunEntry
+from harness.store.records import content_key
+from harness.sweep.search import Candidate
+from harness.sweep.tuning import Tuning, open_tunings, selection
+
+
+@dataclass(eq=False)
+class Run:
+    job: Job
+    entry: RunEntry
+    trial: tuple[Tuning, Candidate] | None = None
+    work: dict[str, Work] = field(default_factory=dict)
+    types_first: bool = False
+    """Its question types are not stored yet. They are computed apart, since many runs wait."""
+    crashes: int = 0
+    gpus: float | None = None
+    """A share of its own, after it ran out of memory."""
+
+    @cached_property
+    def training(self) -> str:
+        """Equal for runs that share their train stage."""
+        return content_key(canonical([train_inputs(self.job), self.typing]))
+
+    @cached_property
+    def typing(self) -> str | None:
+        if self.job.inputs.typing is None:
+            return None
+        options = replace(self.job.settings.question_types, shuffled=False)
+        return content_key(canonical([self.job.inputs.typing, options, self.job.only]))
+
+    @property
+    def claim(self) -> str | None:
+        """What it would compute first. Runs with equal claims take turns, so no worker waits."""
+        return self.typing if self.types_first else self.training
+
+
+class Agenda:
+    def __init__(self, study: Study, binder: Binder, journal: Path) -> None:
+        self.study, self._chain = study, binder.chain
+        self.jobs: dict[str, list[Job]] = {}
+        """By arm: a fixed arm's one job, or a searched arm's extremes."""
+        for arm in study.arms:
+            with within(f"arm {arm.info.name}"):
+                self.jobs[arm.info.name] = [binder.bind(config) for config in arm.corners]
+        self.selection = selection(study, [job for jobs in self.jobs.values() for job in jobs])
+        self.entries: dict[object, Entry] = {}
+        self.statuses: Counter[str] = Counter()
+        self.on_entry: Callable[[Entry], None] = lambda entry: None
+        self.queue: deque[Run] = deque()
+        self.running: set[Run] = set()
+        self._typed: set[str | None] = set()
+        self._work: dict[object, dict[str, Work]] = {}
+
+        # Seed by seed, so that a study that is cut short is still balanced.
+        for seed in study.seeds:
+            for arm in study.arms:
+                if not arm.info.searched:
+                    self._add(self._run(arm, replace(self.jobs[arm.info.name][0], seed=seed)))
+        self.tunings = open_tunings(study, binder, self.jobs, self.selection, journal)
+        self.searching = deque(self.tunings)
+        """The searches that have not named their winner yet."""
+        for tuning in self.tunings:
+            for candidate, job, outcome in tuning.history():
+                self._record(self._run(tuning.arm, job, (tuning, candidate)), outcome)
+            for candidate in tuning.search.candidates.values():
+                self._note(tuning.entry(candidate))
+            self._conclude(tuning)
+
+    @property
+    def finished(self) -> bool:
+        return not (self.queue or self.running or self.searching)
+
+    def prime(self) -> None:
+        """Take from the store all that it can answer, up to the first run that needs a worker."""
+        while not self.queue and self._ask(1):
+            pass
+
+    def take(self, slots: int) -> Run | None:
+        """A run to start now, if any can. No search keeps more than `slots` trials open."""
+        while True:
+            claimed = {run.claim for run in self.running}
+            for run in self.queue:
+                run.types_first &= run.typing not in self._typed
+                if run.claim not in claimed:
+                    self.queue.remove(run)
+                    self.running.add(run)
+                    self._record(run, Outcome("running"))
+                    return run
+            if not self._ask(slots):
+                return None
+
+    def put_back(self, run: Run) -> None:
+        """For a run that is to be tried again."""
+        self.running.remove(run)
+        self.queue.appendleft(run)
+        self._record(run, Outcome("pending"))
+
+    def finish(self, run: Run, outcome: Outcome) -> None:
+        if outcome.status == "pending":
+            self._typed.add(run.typing)
+            self.put_back(run)
+        else:
+            self.running.remove(run)
+            self._settle(run, outcome)
+
+    def abandon(self) -> None:
+        for run in list(self.running):
+            self.put_back(run)
+        for tuning in self.searching:
+            tuning.search.abandon()
+
+    def forecast(self) -> Iterator[tuple[str, float, Work]]:
+        """The arm, count and work of each stage to come. Racing may spare a search much of it."""
+        trained = set()
+        for run in (*self.running, *self.queue):
+            for role, work in run.work.items():
+                if role != "train" or run.training not in trained:
+                    yield run.entry.family if run.trial else run.entry.arm, 1, work
+            trained.add(run.training)
+        for tuning in self.searching:
+            name, seeds = tuning.arm.info.name, len(tuning.search.seeds)
+            samples = [self._run(tuning.arm, job) for job in self.jobs[name]]
+            shares_training = len({run.training for run in samples}) == 1
+            for run in samples:
+                for role, work in self._work_for(
+                    tuning.job(run.job, 0), Outcome("pending")
+                ).items():
+                    count = seeds * tuning.configs_left
+                    if role == "train" and shares_training:
+                        count = 0 if tuning.search.candidates else seeds
+                    yield name, count / len(samples), work
+                for work in self._work_for(run.job, Outcome("pending")).values():
+                    yield name, len(self.study.seeds) / len(samples), work
+
+    def _ask(self, slots: int) -> bool:
+        """Let one search open a trial. The searches take turns."""
+        for _ in range(len(self.searching)):
+            tuning = self.searching[0]
+            self.searching.rotate(-1)
+            if tuning.search.running >= slots:
+                continue
+            if asked := tuning.ask():
+                candidate, seeds = asked
+                self._note(tuning.entry(candidate))
+                for seed in seeds:
+                    self._add_trial_run(tuning, candidate, seed)
+                return True
+            if self._conclude(tuning):
+                return True
+        return False
+
+    def _add_trial_run(self, tuning: Tuning, candidate: Candidate, seed: int) -> None:
+        job = tuning.job(tuning.bound(candidate.params), seed)
+        self._add(self._run(tuning.arm, job, (tuning, candidate)))
+
+    def _add(self, run: Run) -> None:
+        found = look_up(run.job, self._chain)
+        if found.status != "pending":
+            self._settle(run, found)
+            return
+        typed = "types/id_train" in found.stages or run.typing is None
+        run.types_first, run.work = not typed, self._work_for(run.job, found)
+        self._record(run, Outcome("pending"))
+        # A search learns nothing from a trial until it ends, so open trials go first.
+        (self.queue.appendleft if run.trial else self.queue.append)(run)
+
+    def _work_for(self, job: Job, found: Outcome) -> dict[str, Work]:
+        key = (job.config_id, job.only, *found.stages)
+        if key not in self._work:
+            self._work[key] = remaining_work(job, found, self._chain.store)
+        return self._work[key]
+
+    def _settle(self, run: Run, outcome: Outcome) -> None:
+        self._record(run, outcome)
+        if run.trial:
+            tuning, candidate = run.trial
+            next_seed = tuning.tell(candidate, run.job, outcome)
+            self._note(tuning.entry(candidate))
+            if next_seed is not None:
+                self._add_trial_run(tuning, candidate, next_seed)
+            self._conclude(tuning)
+
+    def _conclude(self, tuning: Tuning) -> bool:
+        """Once a search is over, run its winner on the study's own seeds."""
+        if tuning not in self.searching or tuning.search.running or tuning.search.wants_more:
+            return False
+        self.searching.remove(tuning)
+        if winner := tuning.search.winner:
+            self._note(tuning.entry(winner, winner=True))
+            for seed in self.study.seeds:
+                self._add(self._run(tuning.arm, replace(tuning.bound(winner.params), seed=seed)))
+        return True
+
+    def _run(self, arm: Arm, job: Job, trial: tuple[Tuning, Candidate] | None = None) -> Run:
+        number = trial[1].number if trial else None
+        name = f"{arm.info.name}[trial={number}]" if trial else arm.info.name
+        entry = RunEntry(
+            run=f"{name}/{job.seed}",
+            arm=name,
+            family=arm.info.name if trial else arm.info.family,
+            config=job.config_id,
+            seed=job.seed,
+            method=job.settings.method,
+            trial=number,
+            settings=job.labels,
+        )
+        return Run(job, entry, trial)
+
+    def _record(self, run: Run, outcome: Outcome) -> None:
+        run.entry = run.entry.model_copy(update=vars(outcome) | {"seconds": outcome.seconds})
+        if isinstance(before := self.entries.get(run.entry.run), RunEntry):
+            self.statuses[before.status] -= 1
+        self.statuses[outcome.status] += 1
+        self._note(run.entry)
+
+    def _note(self, entry: Entry) -> None:
+        key = entry.run if isinstance(entry, RunEntry) else (entry.family, entry.trial)
+        self.entries[key] = entry
+        self.on_entry(entry)

@@ -1,0 +1,118 @@
+"""How much of the machines each trial gets."""
+
+import math
+import os
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import psutil
+import torch
+
+from harness.errors import InputError
+from harness.qa.decoding import predict_spans
+from harness.spec.study import Resources
+from harness.stages.bench import Bench
+from harness.stages.job import Job, Watch
+from harness.stages.train import build_method
+from harness.store.store import Store
+from harness.training.trainer import Trainer
+
+Node = dict[str, float]
+"""A machine's `CPU` and `GPU` counts."""
+
+_MOST_TRIALS_A_GPU = 8
+_CUDA_CONTEXT_BYTES = 800 << 20
+
+
+@dataclass(frozen=True)
+class Share:
+    cpus: int
+    gpus: float
+
+    def slots(self, nodes: list[Node]) -> int:
+        """How many trials of this size the machines hold at once."""
+        slots = 0
+        for node in nodes:
+            by_gpu = node.get("GPU", 0) * math.floor(1 / self.gpus) if self.gpus else math.inf
+            slots += int(min(node.get("CPU", 0) // self.cpus, by_gpu))
+        return slots
+
+
+def this_machine() -> Node:
+    """What this process may use, which under SLURM or `taskset` is less than the machine has."""
+    process = psutil.Process()
+    cores = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count()
+    return {"CPU": cores or 1, "GPU": torch.cuda.device_count()}
+
+
+def check_resources(asked: Resources, nodes: list[Node]) -> None:
+    if asked.gpus and not any(node.get("GPU") for node in nodes):
+        raise InputError(f"resources.gpus is {asked.gpus:g}, but there is no GPU.")
+    if not Share(asked.cpus or 1, asked.gpus or 0).slots(nodes):
+        raise InputError(f"resources.cpus is {asked.cpus}, but no machine has that many cores.")
+
+
+def choose_share(asked: Resources, nodes: list[Node], runs: int, footprint: float | None) -> Share:
+    """`footprint` is the part of a GPU's memory that a trial needs, or None without GPUs.
+
+    `runs` counts the whole study, not what is left of it: a resumed study must get the same
+    threads, since their number changes the last bits of a result.
+    """
+    at_once, gpus = min(runs, asked.parallel or runs), asked.gpus or 0.0
+    if footprint is not None:
+        with_gpus = [node for node in nodes if node.get("GPU")]
+        fit = math.floor(0.9 / footprint)
+        fed = min(int(node["CPU"] // (asked.cpus or 1) // node["GPU"]) for node in with_gpus)
+        needed = math.ceil(at_once / sum(node["GPU"] for node in with_gpus))
+        # Ray counts in ten-thousandths.
+        gpus = math.floor(1e4 / max(min(fit, fed, needed, _MOST_TRIALS_A_GPU), 1)) / 1e4
+    if asked.cpus or gpus:
+        return Share(asked.cpus or 1, gpus)
+    # One process a core does the most work. Only cores that would stand idle become threads.
+    cores = [int(node["CPU"]) for node in nodes]
+    sizes = range(min(cores), 1, -1)
+    return Share(next((n for n in sizes if Share(n, 0).slots(nodes) >= at_once), 1), 0)
+
+
+def larger_share(gpus: float) -> float | None:
+    """The next share to try after running out of memory. None if it had the whole GPU."""
+    return 1 / max(math.floor(1 / gpus) // 2, 1) if 0 < gpus < 1 else None
+
+
+def heaviest(jobs: list[Job]) -> list[Job]:
+    """One job for each shape that could decide the footprint."""
+    shapes: dict[Any, Job] = {}
+    for job in jobs:
+        if job.config.needs_types:  # Types may not exist yet, and discriminators weigh little.
+            settings = replace(job.settings, method="baseline", probes=False)
+            job = replace(job, config=replace(job.config, settings=settings, options={}))
+        settings = job.settings
+        sizes = settings.train.batch_size, settings.windows.length, settings.precision
+        shapes[job.inputs.encoder.digest, settings.method, *sizes] = job
+    return list(shapes.values())
+
+
+def take_worst_steps(job: Job, store: Store) -> None:
+    """Train and predict on the longest windows."""
+    bench = Bench(job, store, Watch())
+    windows = bench.windows("id_train")
+    longest = windows[np.argsort(-windows.lengths)[:512]]
+    trainer = Trainer(build_method(bench, bench.fresh_model(), None, longest), job.settings.train)
+    trainer.step()
+    trainer.step()
+    predict_spans(trainer.model, longest)
+
+
+def measure_footprint(jobs: list[Job], store: Store) -> float:
+    """The largest part of this GPU's memory that any of the jobs needs."""
+    peak = 0
+    for job in jobs:
+        torch.cuda.empty_cache()
+        torch.cuda.reset_peak_memory_stats()
+        try:
+            take_worst_steps(job, store)
+        except Exception:  # The run itself will report what is wrong with it.
+            return 1.0
+        peak = max(peak, torch.cuda.max_memory_reserved())
+    return float((peak + _CUDA_CONTEXT_BYTES) / torch.cuda.get_device_properties(0).total_memory)

@@ -1,0 +1,173 @@
+"""The Ray Tune searcher: it hands Tune the agenda's runs, and the agenda their outcomes."""
+
+import pickle
+import tempfile
+import time
+import uuid
+import warnings
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from dataclasses import replace
+from io import StringIO
+from typing import Any, Protocol
+
+from ray import tune
+from ray.tune.search import Searcher
+
+from harness.errors import InputError, last_line
+from harness.stages.chain import Chain
+from harness.stages.job import Outcome
+from harness.sweep.agenda import Agenda, Run
+from harness.sweep.cluster import environment, node_resources
+from harness.sweep.resources import Share, larger_share
+from harness.sweep.trainable import News, Orders, run_trial
+
+# The store is the record, so Tune need write no logs or snapshots, and catch no signals.
+_TUNE = {
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",
+    "RAY_AIR_NEW_OUTPUT": "0",
+}
+_RECOUNT_SECONDS = 10
+
+
+class Audience(Protocol):
+    def hear(self, run: Run, news: News) -> None: ...
+    def ended(self, run: Run) -> None: ...
+    def retrying(self, run: Run, why: str) -> None: ...
+    def refresh(self) -> None: ...
+
+
+class AgendaSearcher(Searcher):
+    def __init__(self, agenda: Agenda, chain: Chain, share: Share, audience: Audience) -> None:
+        super().__init__()
+        self.agenda, self.share, self.audience = agenda, share, audience
+        self.stopping = False
+        self.error: Exception | None = None
+        self._chain, self._resources = chain, agenda.study.design.resources
+        self._stop_file = f"scratch/stop-{uuid.uuid4().hex}"
+        self._runs: dict[str, Run] = {}
+        self._slots, self._counted = 1, -float("inf")
+
+    def stop(self) -> None:
+        """Start nothing more, and have the workers save a checkpoint and end."""
+        if not self.stopping:
+            self.stopping = True
+            self._chain.store.write(self._stop_file, "")
+
+    def suggest(self, trial_id: str) -> Any:
+        run = None
+        if not self.stopping and len(self._runs) < self.slots():
+            run = self._guarded(lambda: self.agenda.take(self._slots))
+        if run is None:
+            return Searcher.FINISHED if self.stopping or self.agenda.finished else None
+        self._runs[trial_id] = run
+        share = replace(self.share, gpus=run.gpus or self.share.gpus)
+        orders = Orders(
+            job=run.job,
+            store=self._chain.store.uri,
+            stale=self._chain.stale,
+            share=share,
+            checkpoint_seconds=self._resources.checkpoint_seconds,
+            stop_file=self._stop_file,
+            types_only=run.types_first,
+        )
+        return {"orders": pickle.dumps(orders), "cpus": share.cpus, "gpus": share.gpus}
+
+    def slots(self) -> int:
+        """Counted again now and then, since nodes come and go."""
+        if time.monotonic() - self._counted > _RECOUNT_SECONDS:
+            fit = self.share.slots(node_resources())
+            self._slots, self._counted = self._resources.parallel or max(fit, 1), time.monotonic()
+        return self._slots
+
+    def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
+        self.audience.hear(self._runs[trial_id], pickle.loads(result["news"]))
+
+    def on_trial_complete(
+        self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
+    ) -> None:
+        run = self._runs.pop(trial_id)
+        news = News(outcome=Outcome("failed", error="its worker died, or its machine was lost"))
+        if result and not error:
+            news = pickle.loads(result["news"])
+            self.audience.hear(run, news)
+        self._guarded(lambda: self._conclude(run, news))
+
+    def save(self, checkpoint_path: str) -> None:
+        """Tune's snapshot of the searcher is never read."""
+
+    def _conclude(self, run: Run, news: News) -> None:
+        outcome = news.outcome
+        if outcome is None or (outcome.error and self.stopping):
+            self.agenda.put_back(run)
+            return
+        why = last_line(outcome.error)
+        if "No space left on device" in (outcome.error or ""):
+            raise OSError(f"no space is left for the store {self._chain.store.uri}")
+        if news.out_of_memory and (larger := larger_share(run.gpus or self.share.gpus)):
+            run.gpus, why = larger, f"out of memory, so it gets {larger:.2g} of a GPU"
+        elif outcome.error and not news.out_of_memory and run.crashes < self._resources.retries:
+            run.crashes += 1
+        else:
+            self.agenda.finish(run, outcome)
+            if outcome.status != "pending":
+                self.audience.ended(run)
+            return
+        self.agenda.put_back(run)
+        self.audience.retrying(run, why)
+
+    def _guarded(self, action: Callable[[], Any]) -> Any:
+        """An error on the driver ends the study in good order, and is raised after that."""
+        try:
+            return action()
+        except (InputError, OSError) as error:
+            self.error = self.error or error
+            self.stop()
+            return None
+
+    def sweep(self) -> None:
+        """Run the agenda to its end, or until `stop`."""
+        trainable = tune.with_resources(
+            run_trial,
+            lambda config: tune.PlacementGroupFactory(
+                [{"CPU": config["cpus"], "GPU": config["gpus"]}]
+            ),
+        )
+        with (
+            tempfile.TemporaryDirectory(prefix="harness-tune-") as folder,
+            environment(_TUNE),
+            warnings.catch_warnings(action="ignore"),
+            redirect_stdout(StringIO()),
+        ):
+            tuning = tune.TuneConfig(
+                search_alg=self,
+                num_samples=-1,
+                reuse_actors=True,
+                trial_dirname_creator=lambda trial: trial.trial_id,
+            )
+            running = tune.RunConfig(
+                storage_path=folder, verbose=0, callbacks=[_Heartbeat(self.audience.refresh)]
+            )
+            try:
+                tune.Tuner(trainable, tune_config=tuning, run_config=running).fit()
+            finally:
+                self._chain.store.delete(self._stop_file)
+        if self.error:
+            raise self.error
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The Tuner pickles itself for a restore that never comes."""
+        return {}
+
+
+class _Heartbeat(tune.Callback):
+    def __init__(self, beat: Callable[[], None]) -> None:
+        self._beat = beat
+
+    def on_step_end(self, iteration: int, trials: list[Any], **info: Any) -> None:
+        self._beat()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {}

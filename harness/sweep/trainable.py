@@ -1,0 +1,104 @@
+"""The one Ray Tune trainable: a worker's side of a run."""
+
+import gc
+import pickle
+import time
+import traceback
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+import pyarrow as pa
+import torch
+from ray import tune
+
+from harness.stages.chain import StalePolicy
+from harness.stages.job import Interrupted, Job, Outcome, Watch
+from harness.stages.pipeline import compute
+from harness.store.store import Store
+from harness.sweep.cluster import restore_home
+from harness.sweep.resources import Share
+from harness.training.trainer import CurveRow
+
+_REPORT_SECONDS = 1.0
+_open_store = cache(Store)
+
+
+@dataclass(frozen=True)
+class Orders:
+    job: Job
+    store: str
+    stale: StalePolicy
+    share: Share
+    checkpoint_seconds: float
+    stop_file: str
+    """Once this is in the store, the worker saves a checkpoint and stops."""
+    types_only: bool = False
+
+
+@dataclass
+class News:
+    role: str = ""
+    tokens: dict[str, int] = field(default_factory=dict)
+    """By role, how far each stage has come."""
+    rows: list[tuple[str, CurveRow]] = field(default_factory=list)
+    """Curve rows since the last news, each with its stage."""
+    outcome: Outcome | None = None
+    """In the last news, unless the run was interrupted."""
+    out_of_memory: bool = False
+
+
+class _Reporter(Watch):
+    def __init__(self, orders: Orders, store: Store) -> None:
+        self.checkpoint_seconds = orders.checkpoint_seconds
+        self.news = News()
+        self._store, self._stop_file = store, orders.stop_file
+        self._reported = time.monotonic()
+
+    def begin(self, role: str) -> None:
+        self.news.role = role
+
+    def show(self, rows: list[CurveRow]) -> None:
+        if self.news.role in ("train", "adapt"):
+            self.news.rows += [(self.news.role, row) for row in rows]
+
+    def tick(self, tokens: int = 0) -> None:
+        self.news.tokens[self.news.role] = self.news.tokens.get(self.news.role, 0) + tokens
+        if time.monotonic() - self._reported >= _REPORT_SECONDS:
+            self.send()
+            self.check_for_stop()
+
+    def send(self, done: bool = False) -> None:
+        # As bytes, which Tune neither flattens nor copies piece by piece.
+        tune.report({"news": pickle.dumps(self.news), "done": done})
+        self.news.rows, self._reported = [], time.monotonic()
+
+    def check_for_stop(self) -> None:
+        if self._store.read(self._stop_file) is not None:
+            raise Interrupted
+
+
+def run_trial(config: dict[str, Any]) -> None:
+    """An error goes back as news, so that the worker lives on with its imports and its data."""
+    restore_home()
+    orders: Orders = pickle.loads(config["orders"])
+    torch.set_num_threads(orders.share.cpus)
+    pa.set_cpu_count(orders.share.cpus)
+    store = _open_store(orders.store)
+    reporter = _Reporter(orders, store)
+    try:
+        reporter.check_for_stop()
+        if orders.job.device == "cuda":
+            # A trial that outgrows its share then fails alone, and not its neighbours.
+            torch.cuda.set_per_process_memory_fraction(orders.share.gpus)
+        outcome = compute(orders.job, store, orders.stale, reporter, orders.types_only)
+        reporter.news.outcome = outcome
+    except Interrupted:
+        pass
+    except Exception as error:
+        reporter.news.outcome = Outcome("failed", error=traceback.format_exc())
+        reporter.news.out_of_memory = isinstance(error, torch.OutOfMemoryError)
+    if orders.job.device == "cuda":
+        gc.collect()
+        torch.cuda.empty_cache()
+    reporter.send(done=True)

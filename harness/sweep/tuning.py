@@ -1,0 +1,166 @@
+"""A searched arm: its Optuna search, tied to jobs and to the store."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from statistics import fmean, median
+from typing import Any
+
+import optuna
+from optuna.trial import FrozenTrial
+
+from harness.errors import InputError
+from harness.spec.arms import Arm, within
+from harness.spec.load import Study
+from harness.spec.space import Pick
+from harness.spec.study import Search
+from harness.stages.binding import Binder
+from harness.stages.job import Job, Outcome
+from harness.stages.pipeline import look_up
+from harness.store.ledger import Stage, TrialEntry
+from harness.store.records import content_key
+from harness.sweep.journal import reopen
+from harness.sweep.search import Candidate, SeedSearch, picking
+
+Selection = tuple[Stage, str]
+_RIVALS_FOR_EARLY_STOPPING = 3
+
+
+def selection(study: Study, jobs: list[Job]) -> Selection:
+    """The stage and the split that grid points and a search's winners are chosen on."""
+    objective = study.design.search.objective
+    usable = [s for s in ("ood_val", "id_val") if all(job.inputs.labelled(s) for job in jobs)]
+    chooses = any(arm.info.searched for arm in study.arms)
+    if objective.split not in (*usable, None) or (chooses and not usable):
+        wanted = objective.split or "ood_val or id_val"
+        raise InputError(f"search.objective needs the split {wanted}, with answers, in every arm.")
+    split = objective.split or (usable or ["ood_val"])[0]
+    return objective.stage or ("adapted" if split == "ood_val" else "zero_shot"), split
+
+
+class Tuning:
+    search: SeedSearch
+
+    def __init__(self, arm: Arm, options: Search, binder: Binder, objective: Selection) -> None:
+        self.arm, self._options, self._binder, self._objective = arm, options, binder, objective
+        self._past: dict[int, list[tuple[Job, Outcome]]] = {}
+        self._val_f1: defaultdict[int, dict[str, dict[str, float]]] = defaultdict(dict)
+
+    def signature(self, corners: list[Job]) -> str:
+        """Equal for searches that ask the same question, whatever their budget or name."""
+        kinds = {name: r.kind for name, r in self.arm.space.ranges().items()}
+        rules = self._options.model_dump(exclude={"configs", "hours", "seeds", "objective"})
+        configs = sorted({job.config_id for job in corners})
+        return content_key([configs, kinds, rules, self._options.seed_list, self._objective])[:10]
+
+    def stands(self, trial: FrozenTrial) -> bool:
+        """Whether a trial of an earlier command is finished, and the store still bears it out."""
+        if "repeat_of" in trial.user_attrs:
+            return trial.state.is_finished() and trial.user_attrs["repeat_of"] in self._past
+        candidate = Candidate.recorded(trial)
+        if not (candidate and trial.state.is_finished()) or candidate.state == "incomplete":
+            return False
+        try:
+            bound = self.bound(candidate.params)
+        except InputError:  # Its values name files that have moved.
+            return False
+        runs = []
+        for seed, score in candidate.scores.items():
+            found = look_up(job := self.job(bound, seed), self._binder.chain)
+            if found.status == "pending" or self._score(found) != score:
+                return False
+            runs.append((job, found))
+        if candidate.stopped_on is not None:
+            runs.append((self.job(bound, candidate.stopped_on), Outcome("pruned", reused=True)))
+        self._past[trial.number] = runs
+        return True
+
+    def open(self, study: optuna.Study) -> None:
+        self.search = SeedSearch(study, self._options, self._identify, self.arm.start)
+
+    def history(self) -> Iterator[tuple[Candidate, Job, Outcome]]:
+        """The runs of the trials that stand."""
+        for number, runs in self._past.items():
+            for job, outcome in runs:
+                self._remember_curve(job, outcome)
+                yield self.search.candidates[number], job, outcome
+
+    @property
+    def configs_left(self) -> int:
+        """With a budget in hours alone, a guess from the trials so far."""
+        tried = self.search.candidates.values()
+        if self._options.budget:
+            return max(self._options.budget - len(tried), 0)
+        spent = sum(candidate.seconds for candidate in tried) / 3600
+        return max(round(len(tried) * ((self._options.hours or 0) / spent - 1)), 0) if spent else 1
+
+    def ask(self) -> tuple[Candidate, tuple[int, ...]] | None:
+        with within(f"arm {self.arm.info.name}"):
+            return self.search.ask()
+
+    def tell(self, candidate: Candidate, job: Job, outcome: Outcome) -> int | None:
+        """Returns the candidate's next seed, if it has earned one."""
+        if outcome.status == "failed":
+            self.search.close(candidate, "incomplete")
+            return None
+        if outcome.status == "pruned":
+            candidate.stopped_on = job.seed
+            self.search.close(candidate, "pruned")
+            return None
+        self._remember_curve(job, outcome)
+        return self.search.tell(candidate, job.seed, self._score(outcome), outcome.seconds)
+
+    def bound(self, params: dict[str, Any]) -> Job:
+        return self._binder.bind(self.arm.space.resolve(picking(params)))
+
+    def job(self, bound: Job, seed: int) -> Job:
+        """The configuration on one of the search's seeds."""
+        by_step = defaultdict(list)
+        for curve in self._val_f1[seed].values() if self._options.early_stopping else ():
+            for step, f1 in curve.items():
+                by_step[int(step)].append(f1)
+        bar = {
+            s: median(f1s) for s, f1s in by_step.items() if len(f1s) >= _RIVALS_FOR_EARLY_STOPPING
+        }
+        return replace(bound, seed=seed, only=self._objective, bar=bar)
+
+    def entry(self, candidate: Candidate, winner: bool = False) -> TrialEntry:
+        return TrialEntry(
+            family=self.arm.info.name,
+            trial=candidate.number,
+            state=candidate.state,
+            value=candidate.value,
+            scores=candidate.scores,
+            params=candidate.params,
+            winner=winner,
+        )
+
+    def _identify(self, pick: Pick) -> str:
+        return self._binder.bind(self.arm.space.resolve(pick)).config_id
+
+    def _score(self, outcome: Outcome) -> float:
+        domains = outcome.stages["/".join(self._objective)].facts["domains"]
+        return fmean(domain["f1"] for domain in domains.values())
+
+    def _remember_curve(self, job: Job, outcome: Outcome) -> None:
+        if trained := outcome.stages.get("train"):
+            self._val_f1[job.seed][trained.key] = trained.facts["val_f1"]
+
+
+def open_tunings(
+    study: Study, binder: Binder, jobs: dict[str, list[Job]], objective: Selection, journal: Path
+) -> list[Tuning]:
+    tunings: dict[str, Tuning] = {}
+    for arm in study.arms:
+        if arm.info.searched:
+            tuning = Tuning(arm, study.design.search, binder, objective)
+            signature = tuning.signature(jobs[arm.info.name])
+            while signature in tunings:  # Two arms may ask the same question.
+                signature += "+"
+            tunings[signature] = tuning
+    if tunings:
+        searches = {key: (tuning.arm.info.name, tuning.stands) for key, tuning in tunings.items()}
+        for signature, optuna_study in reopen(journal, searches).items():
+            tunings[signature].open(optuna_study)
+    return list(tunings.values())

@@ -1,0 +1,63 @@
+"""Adapting a trained model to new domains."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from harness.methods.base import NoOptions, Setup
+from harness.methods.baseline import Baseline
+from harness.methods.maml import Features, Weights, inner_loop
+from harness.qa.decoding import Tick
+from harness.qa.model import QAModel
+from harness.qa.streams import stream
+from harness.qa.windows import Windows
+from harness.settings import Adapt, Train
+from harness.training.order import count_steps
+from harness.training.trainer import Trainer
+
+
+def finetune_recipe(train: Train, adapt: Adapt) -> Train:
+    """The training recipe, on the adaptation's own schedule."""
+    return replace(
+        train,
+        epochs=adapt.epochs,
+        max_steps=None,
+        batch_size=adapt.batch_size or train.batch_size,
+        lr=adapt.lr or train.lr,
+        eval_every=adapt.eval_every,
+        balanced=False,
+        domains=None,
+    )
+
+
+def finetuner(
+    model: QAModel, windows: Windows, recipe: Train, seed: int, validate: Callable[[], float] | None
+) -> Trainer:
+    """A trainer for plain L_QA on all of the new domains at once."""
+    setup = Setup(model, windows, seed, count_steps(len(windows), recipe))
+    return Trainer(Baseline(NoOptions(), setup), recipe, validate, name="adapt")
+
+
+def support_sets(
+    id_train: Windows, ood_train: Windows | None, size: int, seed: int
+) -> dict[str, Windows]:
+    """By domain: all of its `ood_train`, or else a seeded draw of its `id_train`."""
+    sets = {}
+    for name in id_train.tokens.domains:
+        own = id_train.within((name,))
+        sets[name] = own[stream(seed, f"head support {name}").permutation(len(own))[:size]]
+    if ood_train is not None:
+        sets |= {name: ood_train.within((name,)) for name in ood_train.tokens.domains}
+    return {name: windows for name, windows in sets.items() if len(windows)}
+
+
+def adapt_heads(
+    model: QAModel, supports: dict[str, Windows], steps: int, lr: float, tick: Tick
+) -> dict[str, Weights]:
+    """A copy of the head for each domain, adapted by MAML's inner loop."""
+    heads = {}
+    for domain, windows in supports.items():
+        with model.encoder.autocast():
+            weights = inner_loop(model.head, Features.encode(model, windows), steps, lr)
+        heads[domain] = {name: weight.detach().clone() for name, weight in weights.items()}
+        tick(int(windows.lengths.sum()))
+    return heads

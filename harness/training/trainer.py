@@ -1,0 +1,168 @@
+"""The one training loop. It knows nothing of any method but its losses."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from harness.methods.base import Method
+from harness.qa.batch import Batch
+from harness.qa.streams import seeded
+from harness.settings import Train
+from harness.training.order import Order
+
+CurveRow = tuple[int, str, float]
+"""A step, a metric and its value."""
+
+
+@dataclass
+class History:
+    step: int = 0
+    judged: int = 0
+    """The latest step that was weighed as a checkpoint."""
+    best_step: int | None = None
+    best_f1: float = -math.inf
+    diverged: bool = False
+    curve: list[CurveRow] = field(default_factory=list)
+
+
+class Trainer:
+    """Trains `method.setup.model`, and leaves it at its best checkpoint.
+
+    `validate` gives the model's F1 as it stands. Without it the last checkpoint counts as best.
+    `name` keeps the random streams of one stage apart from another's.
+    """
+
+    def __init__(
+        self,
+        method: Method,
+        train: Train,
+        validate: Callable[[], float] | None = None,
+        name: str = "train",
+    ) -> None:
+        self.setup, self.train, self.name = method.setup, train, name
+        self.model, self.method = self.setup.model, method.to(self.setup.model.device)
+        self.history = History()
+        self._validate = validate
+        self._order = Order(self.setup.windows, train, self.setup.seed, name)
+        self._both = nn.ModuleDict({"model": self.model, "method": method})
+        self._best: dict[str, Tensor] = {}
+        self._unread: list[dict[str, Tensor]] = []
+        self._read_every = min(max(self.setup.steps // 100, 1), 50)
+
+        # AdamW treats each parameter alone, so a group is as good as an optimiser of its own.
+        qa = list(self.model.parameters())
+        groups: list[dict[str, Any]] = [
+            {"params": [p for p in qa if p.ndim > 1], "weight_decay": train.weight_decay},
+            {"params": [p for p in qa if p.ndim <= 1]},
+            {"params": list(method.parameters()), "lr": method.own_lr() or train.lr},
+        ]
+        self._optimiser = torch.optim.AdamW(
+            groups, lr=train.lr, eps=train.eps, weight_decay=0.0, fused=True
+        )
+        self._peak_rates = [group["lr"] for group in self._optimiser.param_groups]
+
+    def run(self) -> Iterator[Batch]:
+        """Train to the end, yielding each step's batch at a moment when `state` can be saved."""
+        history, last = self.history, self.setup.steps
+        self._both.train()
+        while not history.diverged:
+            due = history.step == last or history.step % self.train.eval_every == 0
+            if due and history.judged < history.step:
+                self._judge()
+            elif history.step == last:
+                break
+            else:
+                yield self.step()
+        self._optimiser.zero_grad()
+        if self._best:
+            self._both.load_state_dict(self._best, strict=False)
+
+    def step(self) -> Batch:
+        step = self.history.step
+        batch = Batch(self.setup.windows[self._order.rows(step)], self.model.device)
+        with (
+            seeded(self.setup.seed, f"{self.name} dropout", step, device=batch.device),
+            self.model.encoder.autocast(),
+        ):
+            losses = self.method.losses(batch, self.model.encoder(batch), step)
+        # The objective and the method's own losses reach disjoint parameters.
+        self._optimiser.zero_grad()
+        sum(losses.own.values(), losses.objective).backward()
+        if self.train.clip:
+            nn.utils.clip_grad_norm_(self.model.parameters(), self.train.clip, foreach=True)
+        for group, peak in zip(self._optimiser.param_groups, self._peak_rates, strict=True):
+            group["lr"] = peak * rate_factor(step, self.setup.steps, self.train.warmup)
+        self._optimiser.step()
+
+        named = {"objective": losses.objective, "qa": losses.qa} | losses.own
+        self._unread.append({name: loss.detach() for name, loss in named.items()})
+        self.history.step += 1
+        if self.history.step % self._read_every == 0:
+            self._read_losses()
+        return batch
+
+    def weights(self) -> dict[str, Tensor]:
+        """The parameters of the model and the method, as they stand."""
+        return {name: weight.detach() for name, weight in self._both.named_parameters()}
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "modules": self._both.state_dict(),
+            "optimiser": self._optimiser.state_dict(),
+            "history": asdict(self.history),
+            "best": self._best,
+            "unread": self._unread,
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self._both.load_state_dict(state["modules"])
+        self._optimiser.load_state_dict(state["optimiser"])
+        self.history = History(**state["history"])
+        self._best = state["best"]
+        self._unread = [
+            {name: loss.to(self.model.device) for name, loss in losses.items()}
+            for losses in state["unread"]
+        ]
+
+    def _read_losses(self) -> None:
+        """Bring losses to the host. Doing it every step would make a GPU wait."""
+        for name in dict.fromkeys(name for losses in self._unread for name in losses):
+            recent = [losses[name] for losses in self._unread if name in losses]
+            mean = torch.stack(recent).mean().item()
+            if math.isfinite(mean):
+                self.history.curve.append((self.history.step, name, mean))
+            elif name == "objective":
+                self.history.diverged = True
+        self._unread = []
+
+    def _judge(self) -> None:
+        """Keep the current weights if they are finite and the best so far."""
+        history = self.history
+        self._read_losses()
+        norm = nn.utils.get_total_norm([p.detach() for p in self.model.parameters()])
+        history.diverged |= not norm.isfinite()
+        if history.diverged:
+            return
+        is_last = history.step == self.setup.steps
+        f1 = None
+        # A sole candidate wins unseen, which spares short runs a pass over the validation set.
+        if self._validate and not (is_last and history.best_step is None):
+            f1 = self._validate()
+            history.curve.append((history.step, "val_f1", f1))
+        if f1 is None or f1 > history.best_f1:
+            history.best_step, history.best_f1 = history.step, f1 or 0.0
+            weights = {} if is_last else self.weights()
+            self._best = {name: weight.to("cpu", copy=True) for name, weight in weights.items()}
+        history.judged = history.step
+
+
+def rate_factor(step: int, steps: int, warmup: float | None) -> float:
+    """1 throughout, or a linear rise over the warm-up and then a linear fall towards 0."""
+    if warmup is None:
+        return 1.0
+    rise = round(warmup * steps)
+    return (step + 1) / rise if step < rise else (steps - step) / (steps - rise)
