@@ -84,7 +84,7 @@ def contrast(terms: Sequence[tuple[float, Panel]]) -> Panel:
         raise Unpaired("they share no seed, so no runs can be paired.")
     questions = reduce(_shared, (panel.questions for _, panel in terms))
     values = reduce(np.add, (weight * panel.on(questions).rows(seeds) for weight, panel in terms))
-    whole = ~np.isnan(values).any(axis=0)
+    whole = ~np.isnan(values.sum(axis=0))
     if not whole.any():
         raise Unpaired("they share no scored question.")
     if whole.all():

@@ -11,9 +11,22 @@ from harness.analysis.searches import FEWEST_TRIALS, importance, is_number, tria
 from harness.report import wording
 from harness.report.table import formatted
 from harness.report.vega import (
-    BLUE, FAINT, GREEN, GREY, INK, RED, Figure, amount, colours, data, facets, heat, mark, names,
+    BLUE,
+    FAINT,
+    GREEN,
+    GREY,
+    INK,
+    RED,
+    Figure,
+    amount,
+    colours,
+    data,
+    facets,
+    heat,
+    mark,
+    names,
     only,
-)  # fmt: skip
+)
 from harness.report.wording import STAGE_NAMES
 
 _VERDICTS = {"better": BLUE, "worse": RED, "equivalent": GREEN, "undecided": GREY}
@@ -109,8 +122,8 @@ def sweeps(findings: Findings) -> Iterator[Figure]:
             continue
         rows: list[dict[str, Any]] = []
         for split, title in _grid_splits(findings).items():
-            for value, line, arm in sorted(points):
-                if scores := list(findings.by_seed(arm, split=split).values()):
+            for value, line, name in sorted(points):
+                if scores := list(findings.by_seed(name, split=split).values()):
                     mean, sd = fmean(scores), stdev(scores) if len(scores) > 1 else 0.0
                     band = {"mean": mean, "low": mean - sd, "high": mean + sd}
                     rows.append({"split": title, "line": line, "x": f"{value:g}"} | band)
@@ -200,7 +213,9 @@ def searches(findings: Findings) -> Iterator[Figure]:
         ]
         parts = [data(rows) | {"width": 420, "height": 210, "layer": layers}]
         if shares := importance(trials):
-            share = amount("share", "variance explained", domain=[0, 1]) | {"axis": {"format": "%"}}
+            share = amount("share", "variance explained", domain=[0, 1]) | {
+                "axis": {"format": "%", "values": [0, 0.5, 1]}
+            }
             parts.append(
                 data({"setting": name, "share": value} for name, value in shares.items())
                 | mark("bar", {"x": share, "y": names("setting", shares)}, color=BLUE)

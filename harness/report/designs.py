@@ -8,8 +8,14 @@ from harness.analysis.searches import trials_by_arm
 from harness.report import wording
 from harness.report.table import MISSING, Cell, Table, number, spread
 from harness.report.tables import (
-    CONCLUSION, EVIDENCE, INTERVALS, arm_table, judgement_cells, shared_settings,
-)  # fmt: skip
+    CONCLUSION,
+    EVIDENCE,
+    INTERVALS,
+    MORE_SEEDS,
+    arm_table,
+    judgement_cells,
+    shared_settings,
+)
 
 _KINDS = {
     "main effect": "A main effect is averaged over the other factors.",
@@ -30,7 +36,7 @@ def effects_table(findings: Findings) -> Table | None:
     return Table(
         "effects",
         f"Effects on {wording.measure(findings)}",
-        " ".join((*kinds, INTERVALS, wording.selection_rule(findings))),
+        " ".join((*kinds, INTERVALS, MORE_SEEDS, wording.selection_rule(findings))),
         ["base", "change", "kind", "n", *EVIDENCE, *CONCLUSION],
         rows,
         shared_settings(findings, findings.arms, always=True),

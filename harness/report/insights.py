@@ -53,24 +53,25 @@ def curves(findings: Findings) -> Figure | None:
         "x": amount("step", "step", zero=True),
         "color": colours("arm", arms, findings.reference),
     }
+    band = along | {"y": amount("low"), "y2": {"field": "high"}}
     level = {"y": amount("chance")}
+    corner = level | {"x": {"value": 360}}
+    # There may be only one evaluation, which would make no line.
+    evaluations = {"transform": [{"filter": {"field": "metric", "equal": _CURVES["val_f1"]}}]}
     layers = [
-        only("mean", mark("area", along | {"y": amount("low"), "y2": {"field": "high"}}, opacity=0.12)),
+        only("mean", mark("area", band, opacity=0.12)),
         only("mean", mark("line", along | {"y": amount("mean")}, strokeWidth=1.5)),
+        mark("circle", along | {"y": amount("mean")}, opacity=1) | evaluations,
         only("chance", mark("rule", level, strokeDash=[4, 3])),
-        only("chance", mark("text", level | {"x": {"value": 360}}, text="chance", align="right", dy=-7)),
-    ]  # fmt: skip
-    # A single evaluation makes no line.
-    sparse = [row | {"dot": row["mean"]} for row in rows if row["metric"] == _CURVES["val_f1"]]
-    rows += [{key: row[key] for key in ("metric", "arm", "step", "dot")} for row in sparse]
-    layers.append(only("dot", mark("circle", along | {"y": amount("dot")}, opacity=1)))
+        only("chance", mark("text", corner, text="chance", align="right", dy=-7)),
+    ]
     panel = {"width": 360, "height": 190, "layer": layers}
     return Figure(
         "curves",
         "Training curves",
         "The mean over seeds, in a band from the lowest to the highest. A discriminator at the "
         f"dashed line does no better than an even guess.{note}",
-        facets(rows, "metric", 2, panel, y="independent"),
+        facets(rows, "metric", 2, panel, x="independent", y="independent"),
     )
 
 
@@ -83,14 +84,21 @@ def _origin(types: QuestionTypes) -> str:
     )
 
 
-def _commonest(types: pl.Series) -> tuple[list[str], str]:
-    counts = types.value_counts().sort(-pl.col("count").cast(pl.Int64), types.name)
-    note = f" Only the {MOST_TYPES} commonest types are shown." * (len(counts) > MOST_TYPES)
-    return sorted(counts[types.name].head(MOST_TYPES)), note
+def _commonest(counts: pl.DataFrame) -> tuple[list[str], str]:
+    """The types that there is room for, given rows of `type` and `len`, and a note on the rest."""
+    totals = (
+        counts.group_by("type").agg(pl.sum("len")).sort("len", "type", descending=[True, False])
+    )
+    note = f" Only the {MOST_TYPES} commonest types are shown." * (len(totals) > MOST_TYPES)
+    return sorted(totals["type"].head(MOST_TYPES)), note
+
+
+def _slant(labels: list[str], room: int) -> int:
+    return 0 if max(map(len, labels)) <= room else -45
 
 
 def types_by_domain(types: QuestionTypes) -> Figure:
-    shown, note = _commonest(types.frame["type"])
+    shown, note = _commonest(types.frame.group_by("type").len())
     place = pl.concat_str("split", "domain", separator=" · ").alias("place")
     shares = (
         types.frame.group_by(place, "type", maintain_order=True)
@@ -98,7 +106,7 @@ def types_by_domain(types: QuestionTypes) -> Figure:
         .select("place", "type", value=100 * pl.col("len") / pl.sum("len").over("place"))
         .filter(pl.col("type").is_in(shown))
     )
-    x = names("type", shown, orient="top", labelAngle=0 if max(map(len, shown)) < 10 else -40)
+    x = names("type", shown, orient="top", labelAngle=_slant(shown, 9))
     cells = heat(x, names("place", shares["place"]), (0, max(shares["value"])), ".0f", (62, 24))
     return Figure(
         "question-types",
@@ -109,7 +117,7 @@ def types_by_domain(types: QuestionTypes) -> Figure:
 
 
 def f1_by_type(findings: Findings, types: QuestionTypes) -> Table | None:
-    reported = types.frame.filter(split=findings.split)["type"]
+    reported = types.frame.filter(split=findings.split).group_by("type").len()
     if reported.is_empty():
         return None
     shown, note = _commonest(reported)
@@ -179,18 +187,18 @@ def discriminators(findings: Findings) -> Iterator[Table | Figure]:
 
 def _swaps(findings: Findings, guesses: dict[str, pl.DataFrame]) -> Figure:
     arms, note = _drawn(findings, list(guesses))
-    asked = pl.concat(
-        guesses[arm].select(pl.col("type").repeat_by("len").explode())["type"] for arm in arms
-    )
-    shown, cut = _commonest(asked)
+    shown, cut = _commonest(pl.concat(guesses[arm] for arm in arms))
     rows = [
         {"arm": arm, "type": true, "guess": guess, "value": share}
         for arm in arms
         for true, guess, share in diagnostics.swap_matrix(guesses[arm]).rows()
         if true in shown and guess in shown
     ]
-    x, y = names("guess", shown, "sure guess", labelAngle=-45), names("type", shown, "true type")
-    step = max(30, 200 // len(shown))
+    x, y = (
+        names("guess", shown, "sure guess", labelAngle=_slant(shown, 4)),
+        names("type", shown, "true type"),
+    )
+    step = 220 // len(shown) if len(shown) <= 6 else 36
     return Figure(
         "swaps",
         "The swap matrix",
@@ -202,6 +210,7 @@ def _swaps(findings: Findings, guesses: dict[str, pl.DataFrame]) -> Figure:
             "arm",
             3 if len(shown) < 8 else 2,
             heat(x, y, (0, 100), ".0f", (step, min(step, 32))),
+            x="independent",
         ),
     )
 

@@ -170,5 +170,7 @@ def to_csv(table: Table) -> str:
 
     header, rows = table.records()
     stream = io.StringIO()
-    csv.writer(stream, lineterminator="\n").writerows(map(inert, row) for row in [header, *rows])
+    writer = csv.writer(stream)
+    writer.writerow(map(inert, header))
+    writer.writerows(map(inert, row) for row in rows)
     return stream.getvalue()

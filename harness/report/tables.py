@@ -1,6 +1,7 @@
 """The tables of scores and comparisons."""
 
-from collections import Counter
+import math
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from statistics import fmean
 
@@ -17,6 +18,7 @@ INTERVALS = (
     "Each 95% interval counts noise from seeds and from passages, and stands alone; verdicts use "
     "Holm's correction over the table."
 )
+MORE_SEEDS = "More seeds: about how many would settle it, if these figures hold."
 _DESCRIBERS = {"adaptation": "adapt.kind", "encoder": "model", "data": "data"}
 
 
@@ -115,6 +117,7 @@ def differences(findings: Findings) -> Table | None:
             f"Equivalent: surely within {findings.manifest.margin:g} F1.",
             "Wins: how often a run beats a run of the reference.",
             "From seeds: their share of the variance.",
+            MORE_SEEDS,
             wording.selection_rule(findings),
             *list(notes)[:8],
         ],
@@ -125,7 +128,7 @@ def differences(findings: Findings) -> Table | None:
 
 
 EVIDENCE = ["Δ F1", "95% interval", "p", "Holm p"]
-CONCLUSION = ["verdict", "to settle it"]
+CONCLUSION = ["verdict", "more seeds"]
 
 
 def judgement_cells(judged: Judgement) -> tuple[list[Cell], list[Cell]]:
@@ -134,10 +137,12 @@ def judgement_cells(judged: Judgement) -> tuple[list[Cell], list[Cell]]:
         MISSING if p is None else Cell(wording.p_text(p), {"": p})
         for p in (judged.p_value, judged.p_holm)
     ]
+    futile = judged.verdict == "undecided" and judged.low is not None and not judged.more_seeds
+    more_seeds = Cell("no use", {"": math.inf}) if futile else number(judged.more_seeds, ",.0f")
     bounds = Cell(wording.interval(judged), {"low": judged.low, "high": judged.high})
     return (
         [number(judged.difference, "+.1f"), bounds, *p_values],
-        [Cell(judged.verdict), Cell(wording.remedy(judged))],
+        [Cell(judged.verdict), more_seeds],
     )
 
 
@@ -211,7 +216,7 @@ def robustness(findings: Findings) -> Table:
 
 
 def cost(findings: Findings) -> Table:
-    searching: dict[str, float] = Counter()
+    searching: dict[str, float] = defaultdict(float)
     for entry in findings.results.entries:
         if entry.trial is not None:
             searching[entry.family] += entry.seconds

@@ -6,6 +6,7 @@ expression, Vega would interpret them.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from importlib.metadata import version
 from itertools import cycle
 from pathlib import Path
 from typing import Any
@@ -55,7 +56,7 @@ def draw(figure: Figure, folder: Path) -> str:
     that it was drawn from, and is kept while that stays the same.
     """
     spec = _tidy(figure.spec | {"config": _THEME})
-    stamp = f"{SIGNATURE}{content_key([spec, vl_convert.__version__])} -->\n"
+    stamp = f"{SIGNATURE}{content_key([spec, version('vl-convert-python')])} -->\n"
     path, pdf = folder / f"{figure.name}.svg", folder / f"{figure.name}.pdf"
     if path.exists() and pdf.exists() and (kept := path.read_bytes()).endswith(stamp.encode()):
         return kept.decode()
@@ -128,8 +129,8 @@ def heat(x: Spec, y: Spec, span: tuple[float, float], form: str, size: tuple[int
         "color": {"condition": {"test": dark, "value": "white"}, "value": INK},
     }
     return {
-        "width": {"step": size[0]},
-        "height": {"step": size[1]},
+        "width": size[0] * len(x["scale"]["domain"]),
+        "height": size[1] * len(y["scale"]["domain"]),
         "encoding": {"x": x, "y": y},
         "layer": [
             mark("rect", {"color": shade | {"legend": None}}, stroke="white", strokeWidth=2),

@@ -73,7 +73,8 @@ def sentence(found: Comparison, margin: float) -> str:
         return said
     if found.more_seeds is None:
         return f"{said} At this size more seeds cannot settle it: it needs more test questions."
-    return f"{said} About {count(found.more_seeds, 'more seed')} would settle it, if these figures hold."
+    more = count(found.more_seeds, "more seed")
+    return f"{said} About {more} would settle it, if these figures hold."
 
 
 def answer(findings: Findings) -> tuple[str, list[str]]:

@@ -114,7 +114,7 @@ class Study:
 
     def probing(self, guess, confidence, domain=80.0, type=60.0):
         guesses = self.questions.select("domain", "id", "type").with_columns(
-            guess=pl.Series(guess), confidence=pl.Series(confidence)
+            guess=pl.Series(guess), confidence=pl.Series(confidence, dtype=float)
         )
         probes = {
             "domain": {"accuracy": domain, "majority": 50.0},

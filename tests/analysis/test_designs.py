@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from harness.analysis.effects import effects
+from harness.analysis.findings import Findings
+from harness.analysis.searches import importance
+from harness.store.ledger import TrialEntry
+from tests.analysis.studies import Study
+
+
+def ablation(folder, scores):
+    study = Study(folder)
+    for changes, by_seed in scores.items():
+        name = "+".join(("kl", *changes))
+        study.arm(name, base="kl", changes=tuple(changes))
+        study.runs(name, by_seed)
+    return study
+
+
+def sizes(study):
+    found = effects(Findings(study.results()))
+    return {(e.term, e.kind): pytest.approx(e.judgement.difference) for e in found}
+
+
+def test_a_factorial_gives_main_effects_and_interactions(tmp_path):
+    study = ablation(tmp_path, {"": [50, 51], "a": [52, 53], "b": [45, 46], "ab": [53, 54]})
+    assert sizes(study) == {
+        ("a", "main effect"): (2 + 8) / 2,
+        ("b", "main effect"): (-5 + 1) / 2,
+        ("a × b", "interaction"): 8 - 2,
+    }
+
+
+def test_an_effects_p_value_is_that_of_its_contrast_over_seeds(tmp_path):
+    base, a, b, ab = np.random.default_rng(0).uniform(40, 60, (4, 5))
+    study = ablation(tmp_path, {"": base, "a": a, "b": b, "ab": ab})
+    interaction = effects(Findings(study.results()))[-1].judgement
+    assert interaction.p_value == pytest.approx(stats.ttest_rel(ab - b, a - base).pvalue)
+
+
+def test_changes_made_one_at_a_time_are_set_against_the_base(tmp_path):
+    study = ablation(tmp_path, {"": [50, 51], "a": [52, 53], "b": [45, 46]})
+    assert sizes(study) == {("a", "alone"): 2, ("b", "alone"): -5}
+
+
+def test_a_factorial_with_an_unfinished_cell_has_no_effects_yet(tmp_path):
+    study = ablation(tmp_path, {"": [50, 51], "a": [52, 53], "b": [45, 46], "ab": []})
+    assert sizes(study) == {}
+
+
+def test_a_grid_sets_each_level_against_the_first(tmp_path):
+    study = Study(tmp_path)
+    for x in (1, 2, 4):
+        for y in (0, 1):
+            study.arm(f"g[x={x},y={y}]", point={"x": x, "y": y})
+            study.runs(f"g[x={x},y={y}]", [40 + x + 3 * x * y] * 2)
+    assert sizes(study) == {
+        ("x 1 to 2", "main effect"): 2.5,
+        ("x 1 to 4", "main effect"): 7.5,
+        ("y 0 to 1", "main effect"): 7,
+        ("x 1 to 2 × y 0 to 1", "interaction"): 3,
+        ("x 1 to 4 × y 0 to 1", "interaction"): 9,
+    }
+
+
+def trials(count):
+    """Only `rate` matters, and the second seed is a much luckier one that pruned trials miss."""
+    rng = np.random.default_rng(0)
+    for number in range(count):
+        params = {"rate": rng.uniform(), "idle": rng.uniform(), "head": ["a", "b"][number % 2]}
+        score, pruned = 50 + 10 * params["rate"], params["head"] == "a"
+        yield TrialEntry(
+            family="kl",
+            trial=number,
+            state="pruned" if pruned else "complete",
+            value=None if pruned else score + 15,
+            scores={0: score} if pruned else {0: score, 1: score + 30},
+            params=params,
+        )
+
+
+def test_importance_finds_the_setting_that_matters_despite_pruning():
+    shares = importance(list(trials(60)))
+    assert shares["rate"] > 0.85
+    assert max(shares["idle"], shares["head"]) < 0.15
+
+
+def test_a_few_trials_give_no_importances():
+    assert importance(list(trials(5))) == {}
