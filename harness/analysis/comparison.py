@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from harness.analysis.estimate import Estimate, estimate
-from harness.analysis.panel import Panel, Unpaired, contrast, panels
+from harness.analysis.panel import Panel, Unpaired, contrast, panel_of
 from harness.errors import InputError, unknown
 
 ALPHA = 0.05
@@ -175,4 +175,4 @@ def _arm_panel(frame: pl.DataFrame, arm: str) -> Panel:
         raise InputError(f"{arm} has no scored question: its rows are unlabelled.")
     if not rows["f1"].is_finite().all():
         raise InputError(f"some of {arm}'s f1 values are NaN or infinite. Use null for no score.")
-    return panels(rows)["f1"]
+    return panel_of(rows)

@@ -7,11 +7,13 @@ from functools import cached_property
 from statistics import fmean
 from typing import Any
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from harness.analysis.comparison import ALPHA, Comparison, Pair, compare_pairs, holm
 from harness.analysis.estimate import estimate
-from harness.analysis.panel import Panel, Unpaired, panels
+from harness.analysis.panel import ORDER, Panel, Questions, Unpaired
 from harness.analysis.results import SCORED, SPLITS, STAGES, Results
 from harness.errors import InputError, unknown
 from harness.store.ledger import RunEntry
@@ -41,6 +43,7 @@ class Findings:
         for arm in self.manifest.arms:
             self.families[arm.family].append(arm.name)
         self._panels: dict[tuple[str, str], dict[str, Panel]] = {}
+        self._layouts: dict[tuple[str, bytes], tuple[Questions, NDArray[Any]]] = {}
 
     def scored(self, arm: str) -> list[RunEntry]:
         return [entry for entry in self.runs[arm] if entry.status in SCORED]
@@ -124,16 +127,23 @@ class Findings:
     def panel(self, arm: str, stage: str | None = None, metric: str = "f1") -> Panel:
         stage = stage or self.stage
         if (arm, stage) not in self._panels:
-            role = f"{stage}/{self.split}"
-            rows = pl.concat(
-                self.results.scan(entry, role, "answers.parquet")
-                .select(pl.col("domain").cast(pl.String), "passage", "id", *METRICS)
-                .with_columns(seed=pl.lit(entry.seed, pl.Int64))
-                for entry in self.scored(arm)
-                if role in entry.stages
-            )
-            self._panels[arm, stage] = panels(rows.drop_nulls("f1").collect(), METRICS)
+            self._panels[arm, stage] = self._read(self.scored(arm), f"{stage}/{self.split}")
         return self._panels[arm, stage][metric]
+
+    def _read(self, runs: list[RunEntry], role: str) -> dict[str, Panel]:
+        """Answers are stored in their questions' order, so the ids are read once for all runs."""
+        paths = [self.results.path(run, role, "answers.parquet") for run in runs]
+        scores = pl.read_parquet(paths, columns=list(METRICS), glob=False)
+        values = {metric: scores[metric].to_numpy().reshape(len(runs), -1) for metric in METRICS}
+        scored = ~np.isnan(values["f1"][0])
+        key = runs[0].stages[f"questions/{self.split}"].digest, scored.tobytes()
+        if key not in self._layouts:
+            asked = pl.read_parquet(paths[0], columns=ORDER, glob=False).cast({"domain": pl.String})
+            asked = asked.with_row_index("row").filter(scored).sort(ORDER)
+            self._layouts[key] = Questions(asked.select(ORDER)), asked["row"].to_numpy()
+        questions, rows = self._layouts[key]
+        seeds = tuple(run.seed for run in runs)
+        return {metric: Panel(seeds, questions, values[metric][:, rows]) for metric in METRICS}
 
     def check_same_questions(self, arms: Iterable[str]) -> None:
         """Ids alone do not show that two data sets hold the same questions; their hashes do."""

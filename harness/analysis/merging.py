@@ -93,7 +93,10 @@ def _clashing_families(studies: Sequence["Results"]) -> set[str]:
             configs[entry.family].add((entry.arm, entry.config))
         for arm in study.manifest.arms:
             meanings[arm.family].add(place if arm.searched else frozenset(configs[arm.family]))
-    return {family for family, seen in meanings.items() if len(seen) > 1}
+    families = {family for family, seen in meanings.items() if len(seen) > 1}
+    # A search's family is its arm, which may be one point of a grid.
+    arms = (arm for study in studies for arm in study.manifest.arms)
+    return families | {arm.name for arm in arms if arm.family in families}
 
 
 def _renamed(item: Named, label: str, clashing: set[str]) -> Named:

@@ -12,6 +12,7 @@ from harness.errors import InputError
 
 Floats = NDArray[np.float64]
 KEY = ["domain", "id"]
+ORDER = ["domain", "passage", "id"]
 
 
 class Unpaired(InputError):
@@ -21,7 +22,10 @@ class Unpaired(InputError):
 @dataclass(frozen=True, eq=False)
 class Questions:
     frame: pl.DataFrame
-    """`domain`, `passage` and `id`, sorted in that order."""
+    """The columns of ORDER, sorted by them."""
+
+    def same_as(self, other: "Questions") -> bool:
+        return other is self or other.frame.equals(self.frame)
 
     @cached_property
     def domains(self) -> dict[str, tuple[slice, NDArray[np.int64]]]:
@@ -58,23 +62,19 @@ class Panel:
 
     def on(self, questions: Questions) -> "Panel":
         """The same scores, on a subset of the questions."""
-        if questions is self.questions or questions.frame.equals(self.questions.frame):
+        if questions.same_as(self.questions):
             return Panel(self.seeds, questions, self.values)
         return Panel(self.seeds, questions, self.values[:, self.questions.places(questions.frame)])
 
 
-def panels(rows: pl.DataFrame, metrics: Sequence[str] = ("f1",)) -> dict[str, Panel]:
-    """One arm's scored rows (`seed`, `domain`, `passage`, `id`) as a panel for each metric."""
+def panel_of(rows: pl.DataFrame) -> Panel:
+    """One arm's rows of `seed`, `domain`, `passage`, `id` and `f1`, in any order."""
     seeds = rows["seed"].unique().sort()
-    frame = rows.select("domain", "passage", "id").unique(KEY, keep="first")
-    questions = Questions(frame.sort("domain", "passage", "id"))
+    questions = Questions(rows.select(ORDER).unique(KEY, keep="first").sort(ORDER))
     cells = np.searchsorted(seeds.to_numpy(), rows["seed"].to_numpy()), questions.places(rows)
-    built = {}
-    for metric in metrics:
-        values = np.full((len(seeds), len(frame)), np.nan)
-        values[cells] = rows[metric].to_numpy()
-        built[metric] = Panel(tuple(seeds), questions, values)
-    return built
+    values = np.full((len(seeds), len(questions.frame)), np.nan)
+    values[cells] = rows["f1"].to_numpy()
+    return Panel(tuple(seeds), questions, values)
 
 
 def contrast(terms: Sequence[tuple[float, Panel]]) -> Panel:
@@ -93,6 +93,6 @@ def contrast(terms: Sequence[tuple[float, Panel]]) -> Panel:
 
 
 def _shared(first: Questions, second: Questions) -> Questions:
-    if first.frame.equals(second.frame):
+    if first.same_as(second):
         return first
     return Questions(first.frame.join(second.frame, on=KEY, how="semi", maintain_order="left"))

@@ -30,7 +30,7 @@ def write_plots(results: Results) -> None:
 
 def publish(results: Results, target: Path) -> None:
     """Write a copy that is fit to commit: no text from the data, and no local paths."""
-    if (target / "study.json").exists() or target.resolve() == results.folder.resolve():
+    if (target / "study.json").exists():
         raise InputError(f"{target} is a study's output folder. Publish to a folder of its own.")
     # An error message can quote a question or a passage.
     entries = [

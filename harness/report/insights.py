@@ -178,7 +178,10 @@ def discriminators(findings: Findings) -> Iterator[Table | Figure]:
             findings,
             "guesses",
             "How often the question-type discriminator is sure and wrong",
-            [f"Per cent of id_val's questions. Sure: a probability of {SURE:g} or more.", SPREAD],
+            [
+                f"Per cent of a draw of id_val's questions. Sure: a probability of {SURE:g} or more.",
+                SPREAD,
+            ],
             ["n", "right", "sure", "sure and wrong"],
             guess_cells,
             guesses,
@@ -202,7 +205,7 @@ def _swaps(findings: Findings, guesses: dict[str, pl.DataFrame]) -> Figure:
     return Figure(
         "swaps",
         "The swap matrix",
-        "Per cent of each type's id_val questions on which the run's own question-type "
+        "Per cent of each type's questions, in a draw of id_val, on which the run's own question-type "
         f"discriminator gave this guess a probability of {SURE:g} or more, over all seeds. Off the "
         f"diagonal it is sure and wrong; what a row lacks of 100 was unsure.{note}{cut}",
         facets(

@@ -92,3 +92,19 @@ def test_arms_scored_on_different_data_are_not_paired_by_their_ids(tmp_path):
     findings = Findings(study.results())
     assert findings.comparisons == {}
     assert "different ood_test data" in findings.obstacles["b"]
+
+
+def test_stored_runs_compare_as_their_answers_do_when_arms_leak_different_questions(tmp_path):
+    study = Study(tmp_path, domains=("z", "a"))
+    a, b = np.random.default_rng(0).uniform(0, 100, (2, 3, 24))
+    a[:, 5] = b[:, 20] = np.nan
+    study.runs("b", b).runs("a", a)
+    # Runs that diverged before any checkpoint share one stored score.
+    study.run("a", 3, stages=study.entries[-1].stages)
+    study.run("b", 3, stages=study.entries[0].stages)
+    results = study.results()
+    found = Findings(results).comparisons["a"]
+    assert (found.questions, found.seeds) == (22, (0, 1, 2, 3))
+    answers = results.answers.filter(stage="adapted", split="ood_test")
+    expected = harness.compare(answers, "a", "b")
+    assert (found.low, found.high) == pytest.approx((expected.low, expected.high))
