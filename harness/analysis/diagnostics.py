@@ -13,7 +13,7 @@ from harness.store.ledger import RunEntry
 
 SURE = 0.9
 """A guess is sure when the discriminator gives it at least this probability."""
-CURVE_POINTS = 80
+CURVE_POINTS = 50
 
 
 @dataclass(frozen=True)

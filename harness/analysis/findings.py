@@ -181,7 +181,7 @@ class Findings:
         return self._against_reference[1]
 
     def leaders(self, stage: str, metric: str, domain: str | None = None) -> set[str]:
-        """The arm with the best mean, and those that Holm-corrected tests cannot tell from it."""
+        """The arm with the best mean, and those that Holm-corrected tests do not show worse."""
         scores = {
             arm: runs.values()
             for arm in self.arms
@@ -198,7 +198,12 @@ class Findings:
                     if gap.seeds > 1:
                         p_values[arm] = gap.p_value(-gap.difference)
         adjusted = zip(p_values, holm(list(p_values.values())), strict=True)
-        return set(scores) - {arm for arm, p in adjusted if p < ALPHA}
+        beaten = {arm for arm, p in adjusted if p < ALPHA}
+        if (stage, metric, domain) == (self.stage, "f1", None):
+            # A noisy best arm can hide a loss that the comparison with the reference has shown.
+            beaten |= {c.a for c in self.comparisons.values() if c.verdict == "worse"}
+            beaten |= {c.b for c in self.comparisons.values() if c.verdict == "better"}
+        return set(scores) - beaten | {best}
 
 
 def _best(scores: dict[str, Any]) -> str:

@@ -30,7 +30,7 @@ from harness.report.vega import (
 from harness.report.wording import STAGE_NAMES
 
 _VERDICTS = {"better": BLUE, "worse": RED, "equivalent": GREEN, "undecided": GREY}
-_WIDTH = 480
+_WIDTH = 560
 
 
 def forest(findings: Findings) -> Figure | None:

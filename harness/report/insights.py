@@ -1,6 +1,7 @@
 """Tables and figures on why arms differ."""
 
 from collections.abc import Iterator
+from statistics import fmean
 from typing import Any
 
 import polars as pl
@@ -16,6 +17,7 @@ from harness.report.vega import PALETTE, Figure, amount, colours, facets, heat, 
 MOST_ARMS = len(PALETTE) + 1
 """More lines than colours cannot be read."""
 MOST_TYPES = 12
+_HELD_OUT = "a draw of id_val's questions"
 _CURVES = {
     "qa": "QA loss",
     "domain": "domain discriminator's loss",
@@ -55,7 +57,7 @@ def curves(findings: Findings) -> Figure | None:
     }
     band = along | {"y": amount("low"), "y2": {"field": "high"}}
     level = {"y": amount("chance")}
-    corner = level | {"x": {"value": 360}}
+    corner = level | {"x": {"value": 364}}
     # There may be only one evaluation, which would make no line.
     evaluations = {"transform": [{"filter": {"field": "metric", "equal": _CURVES["val_f1"]}}]}
     layers = [
@@ -63,7 +65,7 @@ def curves(findings: Findings) -> Figure | None:
         only("mean", mark("line", along | {"y": amount("mean")}, strokeWidth=1.5)),
         mark("circle", along | {"y": amount("mean")}, opacity=1) | evaluations,
         only("chance", mark("rule", level, strokeDash=[4, 3])),
-        only("chance", mark("text", corner, text="chance", align="right", dy=-7)),
+        only("chance", mark("text", corner, text="chance", align="left")),
     ]
     panel = {"width": 360, "height": 190, "layer": layers}
     return Figure(
@@ -99,19 +101,18 @@ def _slant(labels: list[str], room: int) -> int:
 
 def types_by_domain(types: QuestionTypes) -> Figure:
     shown, note = _commonest(types.frame.group_by("type").len())
-    place = pl.concat_str("split", "domain", separator=" · ").alias("place")
     shares = (
-        types.frame.group_by(place, "type", maintain_order=True)
+        types.frame.group_by("domain", "type", maintain_order=True)
         .len()
-        .select("place", "type", value=100 * pl.col("len") / pl.sum("len").over("place"))
+        .select("domain", "type", value=100 * pl.col("len") / pl.sum("len").over("domain"))
         .filter(pl.col("type").is_in(shown))
     )
     x = names("type", shown, orient="top", labelAngle=_slant(shown, 9))
-    cells = heat(x, names("place", shares["place"]), (0, max(shares["value"])), ".0f", (62, 24))
+    cells = heat(x, names("domain", shares["domain"]), (0, max(shares["value"])), ".0f", (62, 24))
     return Figure(
         "question-types",
         "Question types by domain",
-        f"Per cent of each domain's questions. {_origin(types)}{note}",
+        f"Per cent of each domain's questions, over all splits. {_origin(types)}{note}",
         {"data": {"values": shares.to_dicts()}} | cells,
     )
 
@@ -152,11 +153,12 @@ def discriminators(findings: Findings) -> Iterator[Table | Figure]:
     }
 
     def probe_cells(arm: str) -> list[Cell]:
-        return [number(len(probes[arm]), ".0f")] + [
-            spread(run[target][fact] for run in probes[arm] if run.get(target))
-            for target in ("domain", "type")
-            for fact in ("accuracy", "majority")
-        ]
+        cells = [number(len(probes[arm]), ".0f")]
+        for target in ("domain", "type"):
+            fitted = [run[target] for run in probes[arm] if target in run]
+            majority = fmean(probe["majority"] for probe in fitted) if fitted else None
+            cells += [spread(probe["accuracy"] for probe in fitted), number(majority)]
+        return cells
 
     def guess_cells(arm: str) -> list[Cell]:
         rates = diagnostics.guess_rates(guesses[arm]).drop("seed")
@@ -172,14 +174,15 @@ def discriminators(findings: Findings) -> Iterator[Table | Figure]:
             probe_cells,
             probes,
         )
-    if guesses:
+    if any(counts["sure"].any() for counts in guesses.values()):
         yield _swaps(findings, guesses)
+    if guesses:
         yield arm_table(
             findings,
             "guesses",
             "How often the question-type discriminator is sure and wrong",
             [
-                f"Per cent of a draw of id_val's questions. Sure: a probability of {SURE:g} or more.",
+                f"Per cent of {_HELD_OUT}. Sure: a probability of {SURE:g} or more.",
                 SPREAD,
             ],
             ["n", "right", "sure", "sure and wrong"],
@@ -189,7 +192,9 @@ def discriminators(findings: Findings) -> Iterator[Table | Figure]:
 
 
 def _swaps(findings: Findings, guesses: dict[str, pl.DataFrame]) -> Figure:
-    arms, note = _drawn(findings, list(guesses))
+    unsure = [arm for arm, counts in guesses.items() if not counts["sure"].any()]
+    arms, note = _drawn(findings, [arm for arm in guesses if arm not in unsure])
+    note += f" Never sure, so not drawn: {wording.listing(unsure)}." * bool(unsure)
     shown, cut = _commonest(pl.concat(guesses[arm] for arm in arms))
     rows = [
         {"arm": arm, "type": true, "guess": guess, "value": share}
@@ -197,24 +202,16 @@ def _swaps(findings: Findings, guesses: dict[str, pl.DataFrame]) -> Figure:
         for true, guess, share in diagnostics.swap_matrix(guesses[arm]).rows()
         if true in shown and guess in shown
     ]
-    x, y = (
-        names("guess", shown, "sure guess", labelAngle=_slant(shown, 4)),
-        names("type", shown, "true type"),
-    )
-    step = 220 // len(shown) if len(shown) <= 6 else 36
+    x = names("guess", shown, "sure guess", labelAngle=_slant(shown, 4))
+    width = 252 // len(shown) if len(shown) <= 6 else 36
+    matrix = heat(x, names("type", shown, "true type"), (0, 100), ".0f", (width, 28))
     return Figure(
         "swaps",
         "The swap matrix",
-        "Per cent of each type's questions, in a draw of id_val, on which the run's own question-type "
+        f"Per cent of each type, in {_HELD_OUT}, on which the run's own question-type "
         f"discriminator gave this guess a probability of {SURE:g} or more, over all seeds. Off the "
         f"diagonal it is sure and wrong; what a row lacks of 100 was unsure.{note}{cut}",
-        facets(
-            rows,
-            "arm",
-            3 if len(shown) < 8 else 2,
-            heat(x, y, (0, 100), ".0f", (step, min(step, 32))),
-            x="independent",
-        ),
+        facets(rows, "arm", 3 if len(shown) <= 6 else 2, matrix, x="independent"),
     )
 
 

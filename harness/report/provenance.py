@@ -8,6 +8,7 @@ from ruamel.yaml import YAML
 from harness.analysis.findings import Findings
 from harness.analysis.results import SPLITS
 from harness.report.table import MISSING, Cell, Table, number
+from harness.report.tables import shared_settings
 
 
 def data_table(findings: Findings) -> Table | None:
@@ -35,6 +36,7 @@ def data_table(findings: Findings) -> Table | None:
         "has too, left out of the reported scores.",
         ["data", "split", "domain", "questions", "passages", "repaired", "leaked", "file hashes"],
         list(rows.values()),
+        {"encoder": shared_settings(findings, findings.runs, always=True)["encoder"]},
     )
 
 

@@ -13,12 +13,14 @@ from harness.report.table import MISSING, Cell, Table, formatted, number, spread
 from harness.report.wording import STAGE_NAMES
 
 SPREAD = "Mean ± sample standard deviation over n seeds."
-BOLD = "Bold: the best mean, and all that paired tests (5%, Holm) cannot tell from it."
+BOLD = "Bold: the best mean, and all that paired tests (5%, Holm) do not show to be worse."
 INTERVALS = (
     "Each 95% interval counts noise from seeds and from passages, and stands alone; verdicts use "
     "Holm's correction over the table."
 )
-MORE_SEEDS = "More seeds: about how many would settle it, if these figures hold."
+MORE_SEEDS = (
+    "More seeds: about how many would settle it if these figures hold, or that seeds cannot."
+)
 _DESCRIBERS = {"adaptation": "adapt.kind", "encoder": "model", "data": "data"}
 
 
@@ -138,7 +140,7 @@ def judgement_cells(judged: Judgement) -> tuple[list[Cell], list[Cell]]:
         for p in (judged.p_value, judged.p_holm)
     ]
     futile = judged.verdict == "undecided" and judged.low is not None and not judged.more_seeds
-    more_seeds = Cell("no use", {"": math.inf}) if futile else number(judged.more_seeds, ",.0f")
+    more_seeds = Cell("cannot", {"": math.inf}) if futile else number(judged.more_seeds, ",.0f")
     bounds = Cell(wording.interval(judged), {"low": judged.low, "high": judged.high})
     return (
         [number(judged.difference, "+.1f"), bounds, *p_values],

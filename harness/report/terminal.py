@@ -1,6 +1,5 @@
 """The headline table and the verdicts, for a terminal or a pipe."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 from rich import box
@@ -44,10 +43,9 @@ def print_table(table: Table, console: Console) -> None:
     """Numbers are never cut or folded: columns that do not fit go on in another block."""
     # A pipe shows no bold, so a star takes its place.
     star = not console.is_terminal and any(cell.bold for row in table.rows for cell in row)
-    columns = [
-        [Text(one_line(title))] + [_text(row[place], star) for row in table.rows]
-        for place, title in enumerate(table.columns)
-    ]
+    roomy, tight = (_columns(table, star, sign) for sign in (" ± ", "±"))
+    fitting = (c for c in (roomy, tight) if len(_blocks(c, table.numeric, console.width)) == 1)
+    columns = next(fitting, roomy)
     console.print(Text(one_line(table.title), style="bold"))
     for block in _blocks(columns, table.numeric, console.width):
         grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
@@ -67,11 +65,18 @@ def print_table(table: Table, console: Console) -> None:
     console.print()
 
 
-def _text(cell: Cell, star: bool) -> Text:
-    return Text("*" * (star and cell.bold) + cell.shown, style="bold" if cell.bold else "")
+def _columns(table: Table, star: bool, plus_minus: str) -> list[list[Text]]:
+    """Each column's title, then its cells."""
+
+    def text(cell: Cell) -> Text:
+        shown = cell.shown.replace(" ± ", plus_minus) if cell.numbers else cell.shown
+        return Text("*" * (star and cell.bold) + shown, style="bold" if cell.bold else "")
+
+    rows = [list(map(Cell, table.columns)), *table.rows]
+    return [list(map(text, column)) for column in zip(*rows, strict=True)]
 
 
-def _blocks(columns: list[list[Text]], numeric: list[bool], width: int) -> Iterator[list[int]]:
+def _blocks(columns: list[list[Text]], numeric: list[bool], width: int) -> list[list[int]]:
     """Runs of columns that fit, each led by the first. Long words may fold to make room."""
     widths = [max(cell_len(text.plain) for text in column) for column in columns]
     least = [w if right else min(w, width // 3) for w, right in zip(widths, numeric, strict=True)]
@@ -79,10 +84,10 @@ def _blocks(columns: list[list[Text]], numeric: list[bool], width: int) -> Itera
     if sum(least) + _GUTTER * len(places) > width:
         # The last column sums up the others, so it belongs in the first block.
         places.insert(0, places.pop())
-    block = [0]
+    blocks = [[0]]
     for place in places:
-        if len(block) > 1 and sum(least[i] + _GUTTER for i in block) + least[place] > width:
-            yield sorted(block)
-            block = [0]
-        block.append(place)
-    yield sorted(block)
+        used = sum(least[i] + _GUTTER for i in blocks[-1])
+        if len(blocks[-1]) > 1 and used + least[place] > width:
+            blocks.append([0])
+        blocks[-1].append(place)
+    return [sorted(block) for block in blocks]

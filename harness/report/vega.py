@@ -105,7 +105,7 @@ def colours(field: str, order: Sequence[str], grey: str | None = None) -> Spec:
     """A colour for each name, and grey for one of them, such as the reference."""
     palette = cycle(PALETTE)
     scale = {"domain": order, "range": [GREY if name == grey else next(palette) for name in order]}
-    columns = max(1, 100 // (max(map(len, order)) + 6))
+    columns = max(1, 120 // (max(map(len, order)) + 5))
     return {"field": field, "type": "nominal", "scale": scale, "legend": {"columns": columns}}
 
 

@@ -72,7 +72,7 @@ def sentence(found: Comparison, margin: float) -> str:
     if found.verdict != "undecided":
         return said
     if found.more_seeds is None:
-        return f"{said} At this size more seeds cannot settle it: it needs more test questions."
+        return f"{said} If these figures hold, more seeds cannot settle it without more questions."
     more = count(found.more_seeds, "more seed")
     return f"{said} About {more} would settle it, if these figures hold."
 

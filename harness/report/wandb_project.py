@@ -95,8 +95,7 @@ class Project:
         """Complete a run from the store: curves that were not seen live, then scores."""
         run, _ = self._opened(entry)
         digest = _digest(entry)
-        # An online run may be whole already, if its offline files were synced by hand.
-        if not (run.resumed and dict(run.summary).get("digest") == digest):
+        if not _is_whole(run, digest):
             for phase in curve_phases(entry):
                 path = store.path(entry.stages[phase], "curves.parquet")
                 curves = pl.read_parquet(path, glob=False)
@@ -134,6 +133,7 @@ class Project:
     def remember(self, what: str, value: str) -> None:
         key = self.entity, self.name, self.online, what
         self._sent[key] = value
+        self._journal.parent.mkdir(exist_ok=True)
         with self._journal.open("a", encoding="utf-8") as stream:
             stream.write(json.dumps([*key, value]) + "\n")
 
@@ -161,6 +161,7 @@ class Project:
     def _start(self, run_id: str, name: str, job: str, config: dict[str, Any]) -> "wandb.Run":
         import wandb
 
+        self.remember(run_id, "")
         # An offline run cannot be resumed, so its earlier files would be synced as a duplicate.
         for earlier in self.folder.glob(f"wandb/offline-run-*-{run_id}"):
             shutil.rmtree(earlier)
@@ -204,14 +205,20 @@ class Project:
         import wandb
 
         document = compose(Findings(results), quote_data=False)
-        with self._start(run_id, f"{self.manifest.name} summary", "summary", {}) as run:
+        run = self._start(run_id, f"{self.manifest.name} summary", "summary", {})
+        if not _is_whole(run, digest):
             records = {f"tables/{table.name}": table.records() for table in document.tables}
             run.log({key: wandb.Table(list(head), rows) for key, (head, rows) in records.items()})
-            run.summary["answer"] = " ".join(
-                (document.answer, *document.details, *document.caveats)
-            )
+            answer = " ".join((document.answer, *document.details, *document.caveats))
+            run.summary.update({"answer": answer, "digest": digest})
+        run.finish()
         self.remember(run_id, digest)
 
 
 def _digest(entry: RunEntry) -> str:
     return content_key([entry.status, {role: r.digest for role, r in entry.stages.items()}])
+
+
+def _is_whole(run: "wandb.Run", digest: str) -> bool:
+    """Whether the server has all of this run already, as it does after a `wandb sync`."""
+    return run.resumed and dict(run.summary).get("digest") == digest

@@ -43,7 +43,7 @@ def remedy(judged: Judgement) -> str:
     if judged.low is None:
         return "one seed gives no interval"
     if judged.more_seeds is None:
-        return "needs more questions, not seeds"
+        return "seeds alone cannot settle it"
     return f"needs about {count(judged.more_seeds, 'more seed')}"
 
 

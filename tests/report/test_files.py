@@ -255,3 +255,17 @@ def test_the_documented_script_makes_its_table(tmp_path, monkeypatch):
     exec(script, names := {})
     assert len(script.splitlines()) <= 10
     assert names["table"].rows() == [("a", 52, 52), ("b", 40.5, 40.5)]
+
+
+def test_arms_with_other_domains_and_an_unlabelled_test_split_get_no_false_zero(tmp_path):
+    study, unlabelled = (
+        Study(tmp_path, reported_split="ood_val"),
+        {"adapted/ood_test": float("nan")},
+    )
+    study.runs("a", [50, 52], scores=unlabelled)
+    study.questions = study.questions.with_columns(pl.col("domain").replace("news", "law"))
+    write_report(study.runs("b", [70, 72], scores=unlabelled, settings={"data": "other"}).results())
+    table = pl.read_csv(tmp_path / "tables/adapted_f1.csv").select("data", "law", "news", "wiki")
+    assert table.rows() == [("toy", None, 51, 51), ("other", 71, None, 71)]
+    assert "ood_test" not in pl.read_csv(tmp_path / "tables/robustness.csv").columns
+    assert "b is not compared with a" in (tmp_path / "report.md").read_text()

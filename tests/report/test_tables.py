@@ -136,3 +136,9 @@ def test_describe_refuses_what_it_cannot_compare(tmp_path, arguments, message):
     study.run("late", 0, status="running")
     with pytest.raises(InputError, match=message):
         describe(study.results(), *arguments)
+
+
+def test_an_arm_judged_worse_than_the_reference_is_never_bold(tmp_path):
+    study = Study(tmp_path).runs("base", [50, 51, 52]).runs("noisy", [30, 52, 75])
+    study.runs("worse", [40, 41.2, 42])
+    assert [row[-1].bold for row in headline(study).rows] == [True, True, False]

@@ -1,7 +1,6 @@
 import json
 import struct
 import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from types import SimpleNamespace
 
 import pytest
@@ -9,34 +8,24 @@ import wandb
 from wandb.proto.wandb_internal_pb2 import Record
 
 from harness.errors import InputError
-from harness.report.dashboard import dashboard
 from harness.report.tracking import Tracker, upload
 from tests.analysis.studies import Study
+from tests.report.wandb_server import Server
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:wandb_workspaces")
 OFFLINE = {"project": "qa", "entity": None, "mode": "offline"}
 
 
-class Refusal(BaseHTTPRequestHandler):
-    def do_POST(self):
-        self.server.requests += 1
-        self.send_error(403)
-
-    def log_message(self, *_):
-        pass
-
-
 @pytest.fixture(autouse=True)
 def server(tmp_path, monkeypatch):
-    """W&B with no credentials, pointed at a local server that refuses everything."""
-    with HTTPServer(("127.0.0.1", 0), Refusal) as server:
-        server.requests = 0
+    """W&B with no credentials, pointed at a local server."""
+    with Server() as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         for name in ("WANDB_API_KEY", "WANDB_MODE", "WANDB_IDENTITY_TOKEN_FILE"):
             monkeypatch.delenv(name, raising=False)
         for name in ("HOME", "NETRC", "WANDB_CONFIG_DIR", "WANDB_DATA_DIR", "WANDB_CACHE_DIR"):
             monkeypatch.setenv(name, str(tmp_path / name))
-        monkeypatch.setenv("WANDB_BASE_URL", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv("WANDB_BASE_URL", server.url)
         yield server
         wandb.teardown()
         server.shutdown()
@@ -160,6 +149,7 @@ def test_without_a_key_an_upload_goes_offline_and_says_how_to_send_it(tmp_path, 
 
 def test_a_refusing_server_costs_one_warning_and_no_exception(tmp_path, server, monkeypatch):
     monkeypatch.setenv("WANDB_API_KEY", "0" * 40)
+    server.refusing = True
     results, warnings = two_runs(tmp_path, wandb=OFFLINE | {"mode": "online"}).results(), []
     tracker = Tracker(results.manifest, results.folder, warnings.append)
     for entry in results.entries:
@@ -172,7 +162,38 @@ def test_a_refusing_server_costs_one_warning_and_no_exception(tmp_path, server, 
         upload(results)
 
 
+def test_uploads_add_no_duplicate_rows_and_one_dashboard(tmp_path, server, monkeypatch):
+    results, said = two_runs(tmp_path, wandb=OFFLINE).results(), []
+    Tracker(results.manifest, results.folder, pytest.fail).close(results)
+    monkeypatch.setenv("WANDB_API_KEY", "0" * 40)
+    upload(results, say=said.append)
+    upload(results, say=said.append)
+    assert said[::2] == ["Sent 2 new runs to qa.", "Sent 0 new runs to qa."]
+    assert said[1] == said[3] and "/team/qa" in said[1]
+    assert server.operations["UpsertView2"] == 1
+    assert logged(results.folder) == {}
+    # Three steps of each of two phases and two stages' scores; one row of tables.
+    assert sorted(map(len, server.history.values())) == [1, 8, 8]
+
+    # As after `wandb sync`: the server has runs that this folder does not know it has.
+    (results.folder / "wandb/sent.jsonl").unlink()
+    upload(results, say=said.append)
+    assert sorted(map(len, server.history.values())) == [1, 8, 8]
+
+
+def test_a_run_that_is_cut_short_while_it_is_redone_is_sent_again_whole(tmp_path):
+    results = two_runs(tmp_path, wandb=OFFLINE).results()
+    Tracker(results.manifest, results.folder, pytest.fail).close(results)
+    tracker = Tracker(results.manifest, results.folder, pytest.fail)
+    tracker.log(results.entries[0], "train", [(10, "qa", 3.0)])
+    tracker.close(results)
+    run = logged(results.folder)["kl seed 0"]
+    assert (run.exit_code, len(curve(run, "train/qa"))) == (0, 3)
+
+
 def test_the_dashboard_plots_only_what_runs_log(tmp_path):
+    from harness.report.dashboard import dashboard
+
     results = two_runs(tmp_path, wandb=OFFLINE).results()
     Tracker(results.manifest, results.folder, pytest.fail).close(results)
     run = logged(results.folder)["kl seed 0"]
@@ -184,5 +205,3 @@ def test_the_dashboard_plots_only_what_runs_log(tmp_path):
             plotted |= {getattr(v, "name", v) for v in (value if type(value) is list else [value])}
     assert {"arm", "lambda_adv", "ood/f1", "ood/f1/news", "train/domain", "train/type"} <= plotted
     assert plotted <= {*run.config, *(key for row in run.history for key in row)}
-    # The form that is sent when it is saved.
-    assert '"study"' in workspace._to_model().spec.model_dump_json()
