@@ -23,11 +23,6 @@ def write_report(results: Results) -> None:
     _write(results, quote_data=True)
 
 
-def write_plots(results: Results) -> None:
-    """Write only plots/*.{svg,pdf}, which `write_report` writes too."""
-    _plots(compose(Findings(results), quote_data=False), results.folder / "plots")
-
-
 def publish(results: Results, target: Path) -> None:
     """Write a copy that is fit to commit: no text from the data, and no local paths."""
     if (target / "study.json").exists():

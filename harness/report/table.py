@@ -149,6 +149,7 @@ def to_latex(table: Table) -> str:
         r"  \centering",
         rf"  \caption{{{text(table.title)}. {text(table.full_caption)}}}",
         rf"  \label{{tab:{table.name}}}",
+        r"  \smallskip",
         r"  \resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"  \begin{{tabular}}{{{alignment}}}",
         r"    \toprule",
