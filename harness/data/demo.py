@@ -107,7 +107,8 @@ def _passage(domain: _Domain, draws: random.Random, name: str) -> dict[str, Any]
         for kind in dict.fromkeys(draws.choices(_TYPES, domain.mix, k=3))
     ]
     draws.shuffle(facts)
-    context, questions = "", []
+    context = ""
+    questions: list[dict[str, Any]] = []
     for subject, kind, answer in facts:
         before, after = (part.format(s=subject) for part in patterns[kind].split("{a}"))
         questions.append(

@@ -116,7 +116,7 @@ def _as_text(value: Any) -> str:
 
 
 def _golds(row: Row) -> list[Mention]:
-    answers = next((row[name] for name in _ANSWER_FIELDS if row.get(name) is not None), [])
+    answers: Any = next((row[name] for name in _ANSWER_FIELDS if row.get(name) is not None), [])
     if isinstance(row.get("answers"), str) and answers.startswith(("{", "[")):
         # A data frame saved as CSV spells its nested answers as Python or JSON.
         if "array(" in answers:

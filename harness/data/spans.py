@@ -1,12 +1,13 @@
 """Finding the characters to train on. No offset is trusted until it is checked against its text."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from harness.qa.metrics import words
 
 _LETTERS = re.compile(r"[^\W_]")
+_SHIFTS = sorted(range(-8, 9), key=abs)[1:]
 
 
 class Mention(NamedTuple):
@@ -25,12 +26,10 @@ class Span(NamedTuple):
 
 def locate(context: str, mentions: Sequence[Mention]) -> Span | None:
     """The first mention that is where the file says, or else the first that can be found."""
-    for mention in mentions:
-        if span := _as_given(context, mention):
-            return span
-    for mention in mentions:
-        if span := _searched(context, mention):
-            return span
+    for find in (_as_given, _shifted, _searched):
+        for mention in mentions:
+            if span := find(context, mention):
+                return span
     return None
 
 
@@ -48,15 +47,31 @@ def _as_given(context: str, mention: Mention) -> Span | None:
     return Span(*match.span()) if match else None
 
 
-def _searched(context: str, mention: Mention) -> Span | None:
-    text = mention.text.strip()
-    found = _whole_words(context, text) or [m.span() for m in _loosely(text).finditer(context)]
-    # Scripts that are written without spaces have no word boundaries to go by.
-    if not found and not text.isascii():
-        found = [m.span() for m in re.finditer(re.escape(text), context)]
-    if not found:
+def _shifted(context: str, mention: Mention) -> Span | None:
+    """The same span a few characters away, as after white space was stripped from the context."""
+    if mention.start is None or mention.end is None:
         return None
-    if (claimed := mention.start) is None:
+    for shift in _SHIFTS:
+        start, end = mention.start + shift, mention.end + shift
+        is_trim = context[start:end] == context[start:end].strip()
+        fits = is_trim and _stands_alone(context, start, end)
+        if fits and (span := _as_given(context, Mention(mention.text, start, end))):
+            return span._replace(repaired=True)
+    return None
+
+
+def _searched(context: str, mention: Mention) -> Span | None:
+    text, claimed = mention.text.strip(), mention.start
+    exact = list(_occurrences(context, text))
+    found = [span for span in exact if _stands_alone(context, *span)]
+    if claimed is not None or not found:
+        loose = (match.span() for match in _loosely(text).finditer(context))
+        inside = {position for start, end in found for position in range(start, end)}
+        found += [span for span in loose if span[0] not in inside]
+    # Scripts that are written without spaces have no word boundaries to go by.
+    if not (found := found or ([] if text.isascii() else exact)):
+        return None
+    if claimed is None:
         return Span(*found[0])
     # Offsets drift when text is stripped or re-encoded, so a clearly nearest match is the one.
     found.sort(key=lambda span: abs(span[0] - claimed))
@@ -65,14 +80,15 @@ def _searched(context: str, mention: Mention) -> Span | None:
     return Span(*found[0], repaired=True)
 
 
-def _whole_words(context: str, text: str) -> list[tuple[int, int]]:
-    spans, start = [], context.find(text)
+def _occurrences(context: str, text: str) -> Iterator[tuple[int, int]]:
+    start = context.find(text)
     while start >= 0:
-        end = start + len(text)
-        if not (context[start - 1 : start].isalnum() or context[end : end + 1].isalnum()):
-            spans.append((start, end))
+        yield start, start + len(text)
         start = context.find(text, start + 1)
-    return spans
+
+
+def _stands_alone(context: str, start: int, end: int) -> bool:
+    return not (context[start - 1 : start].isalnum() or context[end : end + 1].isalnum())
 
 
 def _loosely(text: str) -> re.Pattern[str]:

@@ -44,7 +44,7 @@ class Method(nn.Module):
     """
 
     name: ClassVar[str]
-    Options: ClassVar[type[Any]] = NoOptions
+    Options: ClassVar[Any] = NoOptions
     """A dataclass of the method's own settings, which a study gives beside `method`."""
     search_space: ClassVar[dict[str, Any]] = {}
     """What `tune: true` searches beside the learning rate, written as in a study."""

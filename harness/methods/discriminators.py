@@ -99,7 +99,7 @@ class Adversarial(Method):
     """L_QA + λ_adv·KL(U‖D_dom(h))"""
 
     name = "adversarial"
-    Options: ClassVar[type[Any]] = AdversarialOptions
+    Options: ClassVar[Any] = AdversarialOptions
     search_space: ClassVar[dict[str, Any]] = {"lambda_adv": {"log_uniform": [0.005, 1.0]}}
 
     def __init__(self, options: AdversarialOptions, setup: Setup) -> None:

@@ -57,7 +57,7 @@ class Layout:
     def pad(self, packed: Tensor, fill: float = 0) -> Tensor:
         """[T, ...] -> [B, L, ...]"""
         padded = packed.new_full((len(self.lengths) * self.longest, *packed.shape[1:]), fill)
-        return padded.index_copy_(0, self._slots, packed).unflatten(0, (-1, self.longest))
+        return padded.index_copy_(0, self._slots, packed).view(-1, self.longest, *packed.shape[1:])
 
     def unpad(self, padded: Tensor) -> Tensor:
         """[B, L, ...] -> [T, ...]"""

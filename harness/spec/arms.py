@@ -1,6 +1,7 @@
 """From a study's `arms` and `ablate` to one arm for each configuration or search."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -73,9 +74,9 @@ def expand(design: Design, shared: dict[str, Any], plugins: tuple[Plugin, ...]) 
     for family in families:
         with within(f"arm {family.name}"):
             arms += _grid_points(family, spaces[family.name])
-    names = [arm.info.name for arm in arms]
-    if len(set(names)) < len(names):
-        raise InputError(f"two arms are named {max(names, key=names.count)!r}.")
+    name, count = Counter(arm.info.name for arm in arms).most_common(1)[0]
+    if count > 1:
+        raise InputError(f"two arms are named {name!r}.")
     return arms
 
 

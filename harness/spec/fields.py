@@ -3,6 +3,7 @@
 import dataclasses
 from dataclasses import dataclass
 from functools import cache, cached_property
+from operator import attrgetter
 from typing import Annotated, Any, get_type_hints
 
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
@@ -43,25 +44,25 @@ class Setting:
 
 
 @cache
-def settings_of(cls: type[Any], prefix: str = "") -> dict[str, Setting]:
+def settings_of(cls: Any, prefix: str = "") -> dict[str, Setting]:
     """A dataclass's fields, and those of the dataclasses inside it."""
     found: dict[str, Setting] = {}
     hints = get_type_hints(cls)
     for field in dataclasses.fields(cls):
         name, hint = prefix + field.name, hints[field.name]
-        if isinstance(hint, type) and dataclasses.is_dataclass(hint):
-            found |= settings_of(hint, f"{name}.")  # type: ignore[arg-type]
+        if field.name in _sections(cls):
+            found |= settings_of(hint, f"{name}.")
         else:
             found[name] = Setting(name, hint, field)
     return found
 
 
 @cache
-def _sections(cls: type[Any]) -> dict[str, type[Any]]:
-    return {n: hint for n, hint in get_type_hints(cls).items() if dataclasses.is_dataclass(hint)}  # type: ignore[misc]
+def _sections(cls: Any) -> dict[str, Any]:
+    return {n: hint for n, hint in get_type_hints(cls).items() if dataclasses.is_dataclass(hint)}
 
 
-def build(cls: type[Any], values: dict[str, Any], prefix: str = "") -> Any:
+def build(cls: Any, values: dict[str, Any], prefix: str = "") -> Any:
     """The dataclass, from whichever of its dotted settings `values` holds."""
     given = {
         field.name: values[prefix + field.name]
@@ -74,9 +75,4 @@ def build(cls: type[Any], values: dict[str, Any], prefix: str = "") -> Any:
 
 def flat_values(instance: Any) -> dict[str, Any]:
     """The inverse of `build`."""
-    values = {}
-    for name in settings_of(type(instance)):  # type: ignore[arg-type]
-        values[name] = instance
-        for part in name.split("."):
-            values[name] = getattr(values[name], part)
-    return values
+    return {name: attrgetter(name)(instance) for name in settings_of(instance.__class__)}

@@ -175,7 +175,8 @@ class Space:
     def corners(self) -> Iterator[tuple[Config, set[str]]]:
         """Configurations that between them reach each range's extremes, and the ranges reached."""
         ranges = self.ranges()
-        extremes = [{}] + [{name: v} for name, r in ranges.items() for v in r.values[1:]]
+        extremes: list[dict[str, Any]] = [{}]
+        extremes += [{name: v} for name, r in ranges.items() for v in r.values[1:]]
         for method in self.method_names():
             for extreme in extremes:
                 # A conditional range is reached only once its condition holds.

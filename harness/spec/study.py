@@ -28,10 +28,10 @@ class Section(BaseModel):
 
 class Objective(Section):
     stage: Literal["zero_shot", "adapted"] | None = Field(
-        None, description="Unset: adapted on ood_val, zero_shot on id_val."
+        default=None, description="Unset: adapted on ood_val, zero_shot on id_val."
     )
     split: Literal["id_val", "ood_val"] | None = Field(
-        None, description="Unset: ood_val if there is one."
+        default=None, description="Unset: ood_val if there is one."
     )
 
     @field_validator("split", mode="before")
@@ -43,14 +43,18 @@ class Objective(Section):
 
 
 class Search(Section):
-    configs: int | None = Field(None, ge=1, description="Configurations an arm. Unset: 20.")
-    hours: float | None = Field(None, gt=0, description="Or run time an arm, summed over runs.")
-    seeds: Seeds = Field(3, description="Seeds a configuration, or a list of them.")
+    configs: int | None = Field(default=None, ge=1, description="Configurations an arm. Unset: 20.")
+    hours: float | None = Field(
+        default=None, gt=0, description="Or run time an arm, summed over runs."
+    )
+    seeds: Seeds = Field(default=3, description="Seeds a configuration, or a list of them.")
     objective: Objective = Objective()
     sampler: Literal["tpe", "gp", "random", "quasi-random"] = "tpe"
-    sampler_seed: int = Field(0, ge=0)
-    racing: bool = Field(True, description="Drop a configuration once it can no longer win.")
-    early_stopping: bool = Field(False, description="Also stop runs that trail on id_val.")
+    sampler_seed: int = Field(default=0, ge=0)
+    racing: bool = Field(
+        default=True, description="Drop a configuration once it can no longer win."
+    )
+    early_stopping: bool = Field(default=False, description="Also stop runs that trail on id_val.")
 
     @property
     def budget(self) -> int | None:
@@ -68,11 +72,13 @@ class Ablate(Section):
 
 
 class Resources(Section):
-    gpus: float | None = Field(None, ge=0, description="A trial's share of one GPU.")
-    cpus: int | None = Field(None, ge=1, description="A trial's cores, and so its threads.")
-    parallel: int | None = Field(None, ge=1, description="Trials at once. Unset: all that fit.")
-    retries: int = Field(2, ge=0, description="Further tries for a run that crashes.")
-    checkpoint_seconds: float = Field(600, ge=0, description="Time between checkpoints.")
+    gpus: float | None = Field(default=None, ge=0, description="A trial's share of one GPU.")
+    cpus: int | None = Field(default=None, ge=1, description="A trial's cores, and so its threads.")
+    parallel: int | None = Field(
+        default=None, ge=1, description="Trials at once. Unset: all that fit."
+    )
+    retries: int = Field(default=2, ge=0, description="Further tries for a run that crashes.")
+    checkpoint_seconds: float = Field(default=600, ge=0, description="Time between checkpoints.")
 
     @field_validator("gpus")
     @classmethod
@@ -89,17 +95,21 @@ class Wandb(Section):
 
 
 class Design(Section):
-    name: str | None = Field(None, description="Unset: the file's name.")
-    question: str | None = Field(None, description="What the study is for. It heads the report.")
-    seeds: Seeds = Field(3, description="A count, for 0 to n − 1, or a list.")
-    arms: dict[str, dict[str, Any] | None] = Field({}, description="Settings, by arm.")
-    reference: str | None = Field(None, description="The arm to compare with. Unset: the first.")
-    margin: float = Field(1.0, gt=0, description="A smaller F1 difference counts as none.")
+    name: str | None = Field(default=None, description="Unset: the file's name.")
+    question: str | None = Field(
+        default=None, description="What the study is for. It heads the report."
+    )
+    seeds: Seeds = Field(default=3, description="A count, for 0 to n − 1, or a list.")
+    arms: dict[str, dict[str, Any] | None] = Field(default={}, description="Settings, by arm.")
+    reference: str | None = Field(
+        default=None, description="The arm to compare with. Unset: the first."
+    )
+    margin: float = Field(default=1.0, gt=0, description="A smaller F1 difference counts as none.")
     ablate: Ablate | None = None
     search: Search = Search()
     resources: Resources = Resources()
     wandb: Wandb | None = None
-    plugins: list[str] = Field([], description="Python files that define methods.")
+    plugins: list[str] = Field(default=[], description="Python files that define methods.")
 
 
 def listed(seeds: int | list[int], first: int = 0) -> tuple[int, ...]:

@@ -25,18 +25,19 @@ from harness.store.records import Record
 from harness.store.store import Store
 
 WEIGHTS = "weights.safetensors"
-_corpora: dict[str, Corpus] = {}
+_corpora: dict[tuple[Path, Path, int], Corpus] = {}
 _pristine = lru_cache(maxsize=1)(Encoder.load)
 
 
 def open_corpus(store: Store, inputs: Inputs, split: str) -> Corpus:
     """A worker keeps these open from run to run."""
     questions, tokens = inputs.questions[split], inputs.tokens[split]
-    key = f"{store.uri} {questions.digest} {tokens.digest}"
-    if key not in _corpora:
-        texts = Questions.open(store.folder(questions))
-        _corpora[key] = Corpus(texts, store.folder(tokens), tokens.facts)
-    return _corpora[key]
+    folders = store.folder(questions), store.folder(tokens)
+    # A file that was damaged and written again must be mapped again.
+    written = max(file.stat().st_mtime_ns for folder in folders for file in folder.iterdir())
+    if (*folders, written) not in _corpora:
+        _corpora[*folders, written] = Corpus(Questions.open(folders[0]), folders[1], tokens.facts)
+    return _corpora[*folders, written]
 
 
 def build_model(folder: Path, settings: Settings, seed: int, device: str) -> QAModel:

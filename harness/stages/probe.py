@@ -55,7 +55,7 @@ def probe_stage(bench: Bench, trained: Record, types: dict[str, Record]) -> Stag
         width, probes = model.encoder.width, {}
         for target, classes in {"domain": list(known.domains), "type": list(known.types)}.items():
             labels = indices(names[target], classes)
-            if (seen := labels >= 0).any():
+            if seen := np.flatnonzero(labels >= 0).tolist():
                 fit = fit_states[:, :width], indices(fit_names[target], classes)
                 probes[target] = probe_accuracy(fit, (states[seen, :width], labels[seen]), job.seed)
 

@@ -32,4 +32,4 @@ def drop_torn_line(path: Path) -> None:
 
 def cache_folder() -> Path:
     """Where downloads go."""
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "robustqa-harness"
+    return Path(os.environ.get("HARNESS_CACHE") or Path.home() / ".cache" / "robustqa-harness")

@@ -72,6 +72,7 @@ class Store:
 
     def create(self) -> "Store":
         if not self.exists():
+            self._fs.create_dir(self._root)
             self.write("format.json", json.dumps({"format": FORMAT}))
         return self
 

@@ -51,12 +51,17 @@ def environment(variables: Mapping[str, str]) -> Iterator[None]:
 
 
 @contextmanager
-def _on_loopback() -> Iterator[None]:
-    """Otherwise Ray listens on the address that faces the internet."""
-    # Ray reads the variable as it is imported, which the user's program may have done already.
+def kept_local(home: Path) -> Iterator[None]:
+    """Ray processes that start in here contact nothing outside this machine."""
+    # Unless this file is in its HOME, Ray asks the clouds' metadata addresses who hosts it.
+    (home / "ray_bootstrap_config.yaml").write_text("{}")
+    variables = {"HOME": str(home), "HARNESS_USER_HOME": str(Path.home())}
+    # Unless this is off, it listens on the address that faces the internet. It reads the variable
+    # as it is imported, which has happened by now.
+    variables[ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR] = "0"
     before, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
     try:
-        with environment({ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0"}):
+        with environment(_QUIET | variables):
             yield
     finally:
         ray_constants.ENABLE_RAY_CLUSTER = before
@@ -64,20 +69,14 @@ def _on_loopback() -> Iterator[None]:
 
 @contextmanager
 def local_ray(machine: Node) -> Iterator[None]:
-    """A Ray of our own that talks to nothing outside this machine, and leaves nothing behind."""
+    """A Ray of our own, which leaves nothing behind."""
     roomy = len(tempfile.gettempdir()) + len("/rqa-12345678/ray") <= _LONGEST_RAY_FOLDER
     folder = Path(tempfile.mkdtemp(prefix="rqa-", dir=None if roomy else "/tmp"))
-    # Unless this file is in its HOME, Ray asks the clouds' metadata addresses who hosts it.
-    (folder / "ray_bootstrap_config.yaml").write_text("{}")
-    private = {"HOME": str(folder), "HARNESS_USER_HOME": str(Path.home())}
     command = [sys.executable, "-P", janitor.__file__, str(folder)]
     quiet = subprocess.DEVNULL
-    with (
-        subprocess.Popen(command, stdin=subprocess.PIPE, stdout=quiet, start_new_session=True),
-        _on_loopback(),
-    ):
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=quiet, start_new_session=True):
         try:
-            with environment(_QUIET | private), warnings.catch_warnings(action="ignore"):
+            with kept_local(folder), warnings.catch_warnings(action="ignore"):
                 ray.init(
                     address="local",
                     num_cpus=int(machine["CPU"]),

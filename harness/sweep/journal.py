@@ -1,6 +1,6 @@
 """The Optuna journal of a study's searches, which optuna-dashboard opens."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import optuna
@@ -28,7 +28,7 @@ def _storage(path: Path) -> JournalStorage:
     return JournalStorage(JournalFileBackend(str(path), _NoLock(str(path))))
 
 
-def reopen(path: Path, searches: dict[str, tuple[str, Stands]]) -> dict[str, optuna.Study]:
+def reopen(path: Path, searches: Mapping[str, tuple[str, Stands]]) -> dict[str, optuna.Study]:
     """An Optuna study for each search, given by its signature with its name and its test.
 
     A trial that does not stand, because it was cut short or its runs have left the store, waits

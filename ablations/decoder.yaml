@@ -1,0 +1,7 @@
+# harness run decoder
+question: What did the course's ban on one-token answers cost?
+data: robustqa
+seeds: 5
+arms:  # the two share their training
+  correct: {method: baseline}
+  course: {method: baseline, min_answer_tokens: 2}

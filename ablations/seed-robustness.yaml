@@ -1,0 +1,11 @@
+# harness run seed-robustness
+question: Do the reports' gains over the baseline hold across seeds?
+data: robustqa
+seeds: 10
+arms:
+  baseline: {method: baseline, probes: true}
+  adversarial: {method: adversarial, probes: true}
+  friendly-kl: {method: friendly-kl}
+  friendly-nll: {method: friendly-nll}
+  maml-linear: {method: maml-linear}
+  maml-mlp: {method: maml-mlp}

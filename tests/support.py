@@ -1,0 +1,187 @@
+"""Toy models, toy data and ways to run a study, for the tests."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import torch
+import transformers
+
+from harness.data.questions import Questions, from_sources, write_questions
+from harness.data.sources import sources_of
+from harness.data.tokens import Corpus, write_tokens
+from harness.methods import Setup
+from harness.methods.discriminators import Probed
+from harness.methods.registry import methods
+from harness.qa.encoder import Encoder
+from harness.qa.hardware import detect
+from harness.qa.model import QAModel
+from harness.qa.windows import Ragged, Template, Tokens, Windows
+from harness.settings import Train, Windowing
+from harness.spec.load import load_study
+from harness.stages.binding import Binder
+from harness.stages.chain import Chain
+from harness.stages.job import Outcome, Watch
+from harness.stages.pipeline import compute
+from harness.store.ledger import RunEntry
+from harness.store.store import Store
+from harness.sweep.agenda import Agenda
+from harness.training.trainer import Trainer
+
+BERT_TINY = "google/bert_uncased_L-2_H-128_A-2"
+ROOT = Path(__file__).parents[1]
+
+
+def toy_config(family, vocabulary=50, dropout=0.1, **more):
+    sizes = {"vocab_size": vocabulary, "max_position_embeddings": 130, "initializer_range": 0.2}
+    if family == "distilbert":
+        shape = {"dim": 16, "n_layers": 2, "n_heads": 2, "hidden_dim": 32}
+        rates = {"dropout": dropout, "attention_dropout": dropout}
+    else:
+        shape = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
+        shape["intermediate_size"] = 32
+        rates = {"hidden_dropout_prob": dropout, "attention_probs_dropout_prob": dropout}
+    return transformers.AutoConfig.for_model(family, **sizes | shape | rates | more)
+
+
+def toy_model(seed=0, dropout=0.1, hidden=(), family="distilbert", precision="fp32"):
+    torch.manual_seed(123)
+    encoder = transformers.AutoModel.from_config(toy_config(family, dropout=dropout))
+    return QAModel(Encoder(encoder, precision), seed, hidden)
+
+
+def ragged(rows):
+    return Ragged(np.concatenate(rows).astype(np.int32), np.cumsum([0, *map(len, rows)]))
+
+
+def toy_windows(questions=48, domains=("a", "b", "c"), types=("who", "when")):
+    """Random tokens, in which the first token of a passage gives its domain away, and that of a
+    question its type."""
+    draws = np.random.default_rng(0)
+    domain, kind = np.arange(questions) % len(domains), draws.integers(len(types), size=questions)
+    passages = [[10 + d, *draws.integers(20, 50, draws.integers(4, 24))] for d in domain]
+    asked = [[5 + k, 5 + k, *draws.integers(20, 50, draws.integers(0, 4))] for k in kind]
+    first = np.array([draws.integers(len(passage) - 1) for passage in passages])
+    tokens = Tokens(
+        template=Template([3], [4], [4], 1),
+        questions=ragged(asked),
+        passages=ragged(passages),
+        passage=np.arange(questions),
+        answer=np.stack([first, first + draws.integers(2, size=questions)], axis=1),
+        domain=domain,
+        domains=domains,
+        type=kind,
+        types=types,
+    )
+    return Windows.cut(tokens, Windowing(length=24, stride=4, question_tokens=4))
+
+
+def toy_method(name, model=None, windows=None, steps=6, probes=False, seed=0, **options):
+    cls = methods()[name]
+    model = model or toy_model(seed, hidden=(16,) if cls.head == "mlp" else ())
+    method = cls(cls.Options(**options), Setup(model, windows or toy_windows(), seed, steps))
+    return Probed(method) if probes else method
+
+
+def trained(method, validate=None, **recipe):
+    trainer = Trainer(method, Train(**{"lr": 1e-2, "batch_size": 8} | recipe), validate)
+    for _ in trainer.run():
+        pass
+    return trainer
+
+
+def same_bits(a, b):
+    return all(torch.equal(x, y) for x, y in zip(a.parameters(), b.parameters(), strict=True))
+
+
+def write_rows(path, rows):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
+    return path
+
+
+def read_split(path, folder):
+    folder.mkdir(exist_ok=True)
+    counts = write_questions(from_sources(sources_of(str(path), Path())), folder)
+    return Questions.open(folder), counts
+
+
+def corpus_of(rows, tokenizer_file, folder):
+    questions, _ = read_split(write_rows(folder / "rows.jsonl", rows), folder)
+    return Corpus(questions, folder, write_tokens(questions, tokenizer_file, folder))
+
+
+class InProcess:
+    """A study's real agenda, stages and store, with this process as the only worker."""
+
+    def __init__(self, study, folder, stale="ask", watch=None, slots=1, weights=False):
+        self.store = Store(folder / "store").create()
+        loaded = load_study(study)
+        binder = Binder(Chain(self.store, stale), loaded.base, detect(False), weights)
+        self.agenda = Agenda(loaded, binder, folder / "search.journal")
+        self.stale, self.watch, self.slots = stale, watch or Watch(), slots
+
+    def run(self, at_most=None):
+        self.computed = 0
+        while self.computed != at_most and (run := self.agenda.take(self.slots)):
+            try:
+                outcome = compute(run.job, self.store, self.stale, self.watch, run.types_first)
+            except RuntimeError as error:
+                outcome = Outcome("failed", error=str(error))
+            self.computed += not (outcome.reused or run.types_first)
+            self.agenda.finish(run, outcome)
+        return self
+
+    @property
+    def runs(self):
+        return {e.run: e for e in self.agenda.entries.values() if isinstance(e, RunEntry)}
+
+    @property
+    def trials(self):
+        return [e for e in self.agenda.entries.values() if not isinstance(e, RunEntry)]
+
+    def stored(self, kind):
+        return len(list((self.store.local / kind).glob("*/record.json")))
+
+    def digests(self, role):
+        return {name: run.stages[role].digest for name, run in self.runs.items()}
+
+
+def write_study(folder, study, name="study.yaml"):
+    (folder / name).write_text(json.dumps(study, default=str))
+    return folder / name
+
+
+def start(*arguments, cwd, env=None):
+    """The `harness` command, as a user's shell would start it."""
+    command = [sys.executable, "-m", "harness", *map(str, arguments)]
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen(command, cwd=cwd, env=env or os.environ, text=True, **pipes)
+
+
+def finish(process, expect=0):
+    try:
+        out, err = process.communicate(timeout=300)
+    finally:
+        process.kill()
+    assert process.returncode == expect, out + err
+    return out, err
+
+
+def wait_until(condition, process=None, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert process is None or process.poll() is None, process.communicate()
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return found
+
+
+def scores_of(out):
+    scores = pl.read_parquet(out / "scores.parquet")
+    return scores.select("run", "stage", "split", "domain", "f1", "em").sort(pl.all())

@@ -1,0 +1,240 @@
+"""Reading, expanding and refusing study files."""
+
+import json
+import re
+
+import jsonschema
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from harness.errors import InputError
+from harness.spec.files import parse_yaml, shipped_studies
+from harness.spec.load import load_study
+from harness.spec.schema import study_schema
+from harness.store.records import content_key
+from tests.support import BERT_TINY, ROOT, write_study
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(text, *overrides):
+        (tmp_path / "s.yaml").write_bytes(text if isinstance(text, bytes) else text.encode())
+        return load_study(tmp_path / "s.yaml", overrides)
+
+    return load
+
+
+def configs(study):
+    return {arm.info.name: arm.corners[0] for arm in study.arms}
+
+
+def test_the_defaults_are_the_recipe_of_the_reports(load):
+    found = configs(load("arms: {adversarial: {}, friendly-kl: , maml-mlp: {}}"))
+    settings = found["adversarial"].settings
+    assert (settings.train.lr, settings.train.batch_size, settings.train.epochs) == (3e-5, 16, 3)
+    assert (settings.windows.length, settings.windows.stride) == (384, 128)
+    assert found["adversarial"].options["lambda_adv"] == 0.5
+    assert found["friendly-kl"].options["lambda_adv"] == 0.3
+    assert found["maml-mlp"].settings.head == "mlp"
+
+
+def test_a_file_saved_on_windows_reads_as_the_clean_one(load):
+    study = load(
+        b"\xef\xbb\xbftrain: {lr: 3e-5}\r\n\r\narms:\r\n  no:\r\n  2024: {train.lr: 1E-4}\r\n"
+    )
+    assert {n: c.settings.train.lr for n, c in configs(study).items()} == {"no": 3e-5, "2024": 1e-4}
+
+
+def test_an_arm_overrides_single_settings_and_set_overrides_the_file(load):
+    text = "train: &t {lr: 1, epochs: 2}\narms: {a: {train: {lr: 5}}, v1.0: {train: *t}}"
+    found = configs(load(text, "train.epochs=7", "arms.v1.0.train.lr=9e-1", "adapt.kind=none"))
+    assert [(c.settings.train.lr, c.settings.train.epochs) for c in found.values()] == [
+        (5, 7),
+        (0.9, 2),
+    ]
+    assert found["a"].settings.adapt.kind == "none"
+
+
+def test_paths_given_with_set_are_relative_to_the_working_directory(load, tmp_path, monkeypatch):
+    (tmp_path / "elsewhere/mine").mkdir(parents=True)
+    monkeypatch.chdir(tmp_path / "elsewhere")
+    settings = load("data: theirs", "data=mine").arms[0].corners[0].settings
+    assert settings.data == str(tmp_path / "elsewhere/mine")
+
+
+def test_a_grid_makes_an_arm_for_each_point_that_applies(load):
+    study = load(
+        """
+        arms:
+          a:
+            method: {grid: [baseline, friendly-kl]}
+            lambda_adv: {grid: [0.1, 0.5]}
+            lambda_friend: {same_as: lambda_adv}
+          b:
+            adapt: {kind: {grid: [none, head]}, steps: {grid: [5, 9], when: {adapt.kind: head}}}
+        """
+    )
+    found = configs(study)
+    assert list(found) == [
+        "a[method=baseline]",
+        "a[method=friendly-kl,lambda_adv=0.1]",
+        "a[method=friendly-kl,lambda_adv=0.5]",
+        "b[adapt.kind=none]",
+        "b[adapt.kind=head,adapt.steps=5]",
+        "b[adapt.kind=head,adapt.steps=9]",
+    ]
+    assert found["a[method=friendly-kl,lambda_adv=0.5]"].options["lambda_friend"] == 0.5
+
+
+@pytest.mark.parametrize(("design", "more"), [("one-at-a-time", []), ("factorial", ["kl+x+y"])])
+def test_ablations_change_the_base_arm(design, more, load):
+    found = configs(
+        load(
+            "arms: {kl: {method: friendly-kl, lambda_friend: 0.2}}\n"
+            f"ablate: {{base: kl, design: {design}, changes: "
+            "{x: {lambda_adv: 0}, y: {method: adversarial}}}"
+        )
+    )
+    assert list(found) == ["kl", "kl+x", "kl+y", *more]
+    assert (found["kl+x"].options["lambda_adv"], found["kl+x"].options["lambda_friend"]) == (0, 0.2)
+    assert "lambda_friend" not in found["kl+y"].options
+
+
+def test_tune_searches_the_methods_ranges_and_around_the_rate(load):
+    study = load("train: {lr: 3e-4}\narms: {a: {method: friendly-kl, tune: true, lambda_adv: 0}}")
+    ranges = study.arms[0].space.ranges()
+    assert ranges.keys() == {"train.lr", "lambda_friend"}
+    assert ranges["train.lr"].values == pytest.approx((1e-4, 9e-4))
+    low, high = ranges["lambda_friend"].values
+    assert low < 0.01 < 0.5 < high
+
+
+BOMB = "a: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 60))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("train: {epoch: 3}", "Did you mean 'train.epochs'"),
+        ("sedes: 3", "Did you mean 'seeds'"),
+        ("batch_size: 3", "Did you mean 'train.batch_size'"),
+        ("search: {config: 3}", "Did you mean 'search.configs'"),
+        ("arms: {a: {method: adversarial, lamda_adv: 1}}", "arm a.*Did you mean 'lambda_adv'"),
+        ("method: friendly_kl", "Did you mean 'friendly-kl'"),
+        ("seeds: 1\nseeds: 2", 'line 2: the key "seeds" is given twice'),
+        ("train: {lr: 1}\ntrain.lr: 2", "train.lr is given twice"),
+        ("train:\n\tlr: 1", "line 2.*not tabs"),
+        ("arms: {a: {lambda_adv: 0.1}}", "lambda_adv is not a setting of baseline"),
+        ("train: {lr: {log_uniform: [0, 1]}}", "must start above 0"),
+        ("train: {lr: {uniform: [2, 1]}}", r"takes two numbers, \[low, high\]"),
+        ("train: {batch_size: {uniform: [2, 8]}}", "whole number"),
+        ("train: {lr: {grid: [1, -1]}}", "train.lr must be greater than 0"),
+        ("train: {lr: [1, 2]}", "write {grid"),
+        ("train: {lr: .nan}", "train.lr must be a finite number"),
+        ("train: {lr: true}", "train.lr must be a number"),
+        ("train: 3", "group of settings"),
+        ("train: {lr: {same_as: adapt.lr}}\nadapt: {lr: {same_as: train.lr}}", "each other"),
+        ("arms: {a: {seeds: 2}}", "seeds belongs to the whole study"),
+        ("arms: {a: {method: maml-linear, head: mlp}}", "always has head: linear"),
+        ("arms: {a: {tune: true, start: [{train.lr: 5}]}}", "outside its log_uniform"),
+        ("search: {objective: {split: ood_test}}", "nothing is ever chosen on the test split"),
+        ("seeds: [1, 2]\nsearch: {seeds: [2]}", "seed 2 is in both"),
+        ("seeds: [1, 1]", "twice"),
+        ("seeds: 0", "seeds must be a count"),
+        ("resources: {gpus: 4}", "resources.gpus must be at most 1"),
+        ("reference: bseline", "Did you mean 'baseline'"),
+        ("plugins: [absent.py]", "cannot read"),
+        ("- a\n- b", "must be a mapping"),
+        ("seeds: 9999\ntrain: {lr: {grid: [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11]}}", "The limits are"),
+        (BOMB, "over the limit of 100,000 values"),
+        ("a: &a [*a]", "holds itself"),
+        ("#" * 300_000, "over the limit of 200,000 bytes"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_a_bad_study_is_refused_by_name(text, message, load):
+    with pytest.raises(InputError, match=rf"s\.yaml.*{message}"):
+        load(text)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"windows": {"length": 96, "stride": 90}}, "windows.stride is 90"),
+        ({"windows": {"length": 200, "stride": 16}}, "takes at most 130 tokens"),
+        ({"method": "adversarial", "train": {"domains": ["forum"]}}, "two training domains"),
+        ({"method": "adversarial", "domain_layer": 3}, "has 2 layers"),
+        ({"train": {"domains": ["forun"]}}, "Did you mean 'forum'"),
+        ({"model": "./no/such/folder"}, "unknown model"),
+        ({"data": "nowhere"}, "is not a folder"),
+        ({"data": {"train": "x"}}, "Did you mean 'id_train'"),
+        ({"resources": {"gpus": 0.5}}, "there is no GPU"),
+        ({"resources": {"cpus": 9999}}, "no machine has that many cores"),
+    ],
+)
+@pytest.mark.parametrize("command", ["plan", "run"])
+def test_a_study_that_does_not_fit_is_refused_before_training(
+    command, changes, message, toy_study, cli, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 0)
+    assert message in cli(command, write_study(tmp_path, toy_study(**changes)), expect=2)
+    assert not (tmp_path / "runs/store/train").exists()
+
+
+@pytest.mark.parametrize("name", shipped_studies())
+def test_each_shipped_study_opens_with_its_command_and_question_and_fits_the_schema(name):
+    text = shipped_studies()[name].read_text()
+    assert text.startswith(f"# harness run {name}\nquestion: ")
+    assert load_study(name).arms
+    jsonschema.validate(parse_yaml(text, name), study_schema())
+
+
+def test_the_published_schema_is_current_and_rejects_a_misspelling(cli):
+    schema = json.loads((ROOT / "docs/study.schema.json").read_text())
+    assert json.loads(cli("schema")) == schema
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate({"arms": {"a": {"train": {"epoch": 3}}}}, schema)
+
+
+EXAMPLES = [
+    pytest.param(text, id=f"{page.stem}-{n}")
+    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
+    for n, text in enumerate(re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL))
+]
+
+
+@pytest.fixture(scope="module")
+def shared_store(tmp_path_factory):
+    return tmp_path_factory.mktemp("store")
+
+
+@pytest.mark.parametrize("text", EXAMPLES)
+def test_each_study_in_the_docs_passes_plan(text, cli, tmp_path, shared_store, toy_files):
+    (tmp_path / "s.yaml").write_text(text)
+    (tmp_path / "group_dro.py").symlink_to(ROOT / "examples/group_dro.py")
+    for split in ("id_train", "id_val", "ood_test"):
+        (tmp_path / split).symlink_to(toy_files / "data" / split)
+    output = cli("plan", "s.yaml", "--store", shared_store, "--set", f"model={BERT_TINY}")
+    assert "arms on seeds" in output
+
+
+def test_init_writes_a_study_that_plans_and_never_overwrites(cli, toy_files, shared_store):
+    cli("init", toy_files / "data", "--out", "my study/first.yaml")
+    plan = cli(
+        "plan", "my study/first.yaml", "--store", shared_store, "--set", f"model={BERT_TINY}"
+    )
+    assert "adversarial" in plan
+    assert "exists already" in cli("init", "--out", "my study/first.yaml", expect=2)
+
+
+@given(
+    st.dictionaries(st.text(), st.dictionaries(st.text(), st.floats(allow_nan=False))), st.randoms()
+)
+def test_keys_ignore_the_order_of_settings(settings, random):
+    def shuffled(mapping):
+        return dict(random.sample(list(mapping.items()), len(mapping)))
+
+    assert content_key(shuffled({k: shuffled(v) for k, v in settings.items()})) == content_key(
+        settings
+    )
