@@ -47,7 +47,9 @@ if __name__ == "__main__":
         study, began = trivial_study(folder, runs), time.perf_counter()
         results = harness.run(study, folder / "out", store=folder / "store", quiet=True)
         seconds, work = time.perf_counter() - began, results.runs["seconds"].mean()
-    print(f"{runs} runs in {seconds:.0f} s: {seconds / runs:.3f} s a run, start and report included")
+    print(
+        f"{runs} runs in {seconds:.0f} s: {seconds / runs:.3f} s a run, start and report included"
+    )
     print(f"a run's own stages: {work:.3f} s")
     for quarter in range(4):
         first, last = ends[quarter * runs // 4], ends[(quarter + 1) * runs // 4 - 1]

@@ -8,6 +8,7 @@ steps. A score is the surface, plus a seed's own effect on every configuration, 
 
 import argparse
 import itertools
+import logging
 import warnings
 
 import numpy as np
@@ -93,7 +94,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repetitions", type=int, default=100)
     repetitions = parser.parse_args().repetitions
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    logging.disable(logging.WARNING)
     warnings.simplefilter("ignore")
     shapes = ("hill", "gentle", "cliff")
     print("| way | runs |", " | ".join(shapes), "|")

@@ -67,7 +67,8 @@ def steps(folder):
 
 
 def survivors(family):
-    return [p for p in psutil.wait_procs(family, 30)[1] if p.status() != "zombie"]
+    alive = psutil.wait_procs(family, 20)[1]
+    return [p.name() for p in alive if p.status() != "zombie"]
 
 
 def run_with_kills(arguments, folder, victims, draws, at_most=0.5):
@@ -86,7 +87,7 @@ def run_with_kills(arguments, folder, victims, draws, at_most=0.5):
             psutil.Process(process.pid if victim == "driver" else steps(folder)[-1][2]).kill()
         if victim == "driver":
             finish(process, expect=-signal.SIGKILL)
-            assert not survivors(family)
+            assert not (left := survivors(family)), left
             runs = Ledger(folder / "runs/study").entries()[0]
             finished |= {run.run: run.stages for run in runs if run.status == "done"}
             for leftover in folder.glob("runs/store/scratch/*"):

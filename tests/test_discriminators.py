@@ -114,8 +114,8 @@ def test_probes_learn_and_change_nothing(name):
 
 def after_training(name, **options):
     """Each discriminator's NLL and its KL from uniform, on the training set."""
-    method = toy_method(name, steps=60, domain_reads="mean", **options)
-    model = trained(method, lr=1e-2, batch_size=16).model.eval()
+    method = toy_method(name, steps=120, domain_reads="mean", **options)
+    model = trained(method, lr=3e-3, batch_size=16).model.eval()
     batch = Batch(method.setup.windows, CPU)
     layers, found = model.encoder(batch), {}
     for target, d in discriminators_of(method.eval()).items():

@@ -70,7 +70,7 @@ def test_a_run_that_raises_stops_no_other_and_alone_is_tried_again(toy_study, tm
     runs = pl.read_parquet(tmp_path / "runs/study/runs.parquet")
     assert runs["status"].to_list() == ["done", "failed", "done", "diverged"]
     assert "failed: faulty/1 (ValueError: a [bold]fault)" in err
-    assert "1 failed" in " ".join(out.split())
+    assert "3 of 4" in out
     assert Counter(seed for seed, *_ in steps(tmp_path))[1] == 3
     assert len({process for _, _, process, *_ in steps(tmp_path)}) <= 2  # Workers are reused.
 

@@ -11,6 +11,7 @@ import torch
 from transformers import AutoModelForQuestionAnswering, AutoTokenizer
 
 import harness
+from tests.faults import survivors
 from tests.support import ROOT, finish, start, wait_until, write_study
 
 METHODS = ["baseline", "adversarial", "friendly-kl", "friendly-nll", "maml-linear", "maml-mlp"]
@@ -81,7 +82,7 @@ def test_ray_stays_on_loopback_and_leaves_nothing_running(ran):
     assert seen["node"] == "--node_ip_address=127.0.0.1"
     assert "ray_bootstrap_config.yaml" in seen["private_home"]
     assert {c.laddr.ip.removeprefix("::ffff:") for c in seen["sockets"]} == {"127.0.0.1"}
-    assert not [p for p in psutil.wait_procs(seen["family"], 20)[1] if p.status() != "zombie"]
+    assert not survivors(seen["family"])
 
 
 def test_a_second_run_on_the_same_folder_is_refused(ran):

@@ -47,11 +47,11 @@ def test_each_sampler_finds_a_hill_while_racing_spares_seeds(sampler):
     def hill(x, n):
         return 60 - 40 * (x - 0.3) ** 2 + [0, 5, -5][n] + hash((round(x, 6), n)) % 100 / 500
 
-    found, study, runs = search(Range("uniform", (0.0, 1.0)), hill, configs=12, sampler=sampler)
+    found, study, runs = search(Range("uniform", (0.0, 1.0)), hill, configs=15, sampler=sampler)
     assert found.winner.params["x"] == pytest.approx(0.3, abs=0.1)
     assert found.winner.number == study.best_trial.number
-    assert len(found.candidates) == 12
-    assert len(runs) < 30
+    assert len(found.candidates) == 15
+    assert len(runs) < 35
     assert {seed for _, seed in runs} == {10_000, 10_001, 10_002}
 
 

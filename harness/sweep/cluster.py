@@ -2,6 +2,7 @@
 
 import logging
 import os
+import secrets
 import socket
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from typing import Any
 
 import ray
 from ray._private import ray_constants
+from ray._raylet import AuthenticationTokenLoader
 from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
@@ -60,6 +62,9 @@ def kept_local(home: Path) -> Iterator[None]:
     # as it is imported, which has happened by now.
     variables[ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR] = "0"
     before, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
+    # A token keeps the machine's other users out. Ray would go on using an earlier start's.
+    variables["RAY_AUTH_TOKEN"] = secrets.token_hex(32)
+    AuthenticationTokenLoader.instance().reset_cache()
     try:
         with environment(_QUIET | variables):
             yield
@@ -71,7 +76,7 @@ def kept_local(home: Path) -> Iterator[None]:
 def local_ray(machine: Node) -> Iterator[None]:
     """A Ray of our own, which leaves nothing behind."""
     roomy = len(tempfile.gettempdir()) + len("/rqa-12345678/ray") <= _LONGEST_RAY_FOLDER
-    folder = Path(tempfile.mkdtemp(prefix="rqa-", dir=None if roomy else "/tmp"))
+    folder = Path(tempfile.mkdtemp(prefix="rqa-", dir=None if roomy else "/tmp")).resolve()
     command = [sys.executable, "-P", janitor.__file__, str(folder)]
     quiet = subprocess.DEVNULL
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=quiet, start_new_session=True):
@@ -89,6 +94,7 @@ def local_ray(machine: Node) -> Iterator[None]:
             yield
         finally:
             ray.shutdown()
+            AuthenticationTokenLoader.instance().reset_cache()
 
 
 def restore_home() -> None:
@@ -110,7 +116,7 @@ def joined_ray(address: str | None) -> Iterator[None]:
             socket.create_connection((host.strip("[]"), int(port)), timeout=5).close()
         with environment(_QUIET), warnings.catch_warnings(action="ignore"):
             ray.init(address=address, **_OPTIONS)
-    except (OSError, ValueError, OverflowError, RuntimeError) as error:
+    except (OSError, ValueError, OverflowError, RuntimeError, RayError) as error:
         raise InputError(
             f"cannot join a Ray cluster at {address!r}: {error}. --address takes the head node's "
             "HOST:PORT, or `auto` on a node of the cluster."

@@ -20,7 +20,6 @@ State = Literal["running", "complete", "pruned", "incomplete"]
 Identify = Callable[[Pick], str]
 """Makes a configuration by picking its values, and returns an id that equal ones share."""
 
-_RANDOM_STARTS = 6
 # So many repeats in a row, drawn at random, mean that a small space has nothing new left.
 _EXHAUSTED_AFTER = 40
 
@@ -170,9 +169,7 @@ class SeedSearch:
             if kind == "random" or self._repeats > 0:
                 return RandomSampler(seed)
             if kind == "gp":
-                return GPSampler(
-                    seed=seed, n_startup_trials=_RANDOM_STARTS, warn_independent_sampling=False
-                )
+                return GPSampler(seed=seed, warn_independent_sampling=False)
             if kind == "quasi-random":
                 return QMCSampler(
                     scramble=True,
@@ -180,13 +177,7 @@ class SeedSearch:
                     independent_sampler=RandomSampler(seed),
                     warn_independent_sampling=False,
                 )
-            return TPESampler(
-                seed=seed,
-                n_startup_trials=_RANDOM_STARTS,
-                multivariate=True,
-                group=True,
-                constant_liar=True,
-            )
+            return TPESampler(seed=seed, multivariate=True, group=True, constant_liar=True)
 
 
 def _suggesting(trial: optuna.Trial, params: dict[str, Any]) -> Pick:

@@ -6,6 +6,7 @@ import time
 import traceback
 from dataclasses import dataclass, field
 from functools import cache
+from importlib import import_module
 from typing import Any
 
 import pyarrow as pa
@@ -81,6 +82,8 @@ class _Reporter(Watch):
 def run_trial(config: dict[str, Any]) -> None:
     """An error goes back as news, so that the worker lives on with its imports and its data."""
     restore_home()
+    # This takes seconds the first time, which should not count as the first run's.
+    import_module("transformers.modeling_utils")
     orders: Orders = pickle.loads(config["orders"])
     torch.set_num_threads(orders.share.cpus)
     pa.set_cpu_count(orders.share.cpus)
