@@ -29,6 +29,7 @@ StoreUri = Annotated[str, Option(metavar="URI", help="A folder, or s3://BUCKET/P
 Overrides = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override the study file.")
 ]
+Address = Annotated[str | None, Option(metavar="RAY", help="Join this Ray cluster.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Seed = Annotated[int | None, Option(help="[default: the study's first]")]
 Stage = Literal["zero_shot", "adapted"]
@@ -41,11 +42,11 @@ def run(
     out: Out = None,
     store: StoreUri = STORE,
     overrides: Overrides = None,
-    address: Annotated[str | None, Option(metavar="RAY", help="Join this Ray cluster.")] = None,
+    address: Address = None,
     stale: Annotated[
         Literal["reuse", "redo"] | None, Option(help="For results of code that has changed.")
     ] = None,
-    weights: Annotated[bool, Option("--weights", help="Also restore what gc freed.")] = False,
+    weights: Annotated[bool, Option("--weights", help="Train again what gc freed.")] = False,
 ) -> None:
     """Run what is missing, and write the report."""
     from harness.commands.run import run
@@ -69,12 +70,16 @@ def run(
 
 @app.command()
 def plan(
-    study: Study, out: Out = None, store: StoreUri = STORE, overrides: Overrides = None
+    study: Study,
+    out: Out = None,
+    store: StoreUri = STORE,
+    overrides: Overrides = None,
+    address: Address = None,
 ) -> None:
     """Check a study, and estimate its time and disk."""
     from harness.commands.plan import plan
 
-    plan(study, out, store, overrides or ())
+    plan(study, out, store, overrides or (), address)
 
 
 @app.command()

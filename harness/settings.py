@@ -12,6 +12,8 @@ T = TypeVar("T")
 SPLITS = ("id_train", "id_val", "ood_train", "ood_val", "ood_test")
 SCORED_SPLITS = ("id_val", "ood_val", "ood_test")
 HEAD_LR = 0.01
+OTHER_DOMAINS = "*"
+"""Names the adapted head for domains that have no support set of their own."""
 
 
 def earlier_splits(split: str) -> tuple[str, ...]:

@@ -147,6 +147,19 @@ def test_spans_are_checked_and_realigned_only_when_that_is_unambiguous(context, 
     assert (span and (context[span.start : span.end], span.start, span.repaired)) == expected
 
 
+def test_missing_values_of_a_data_frame_are_not_answers(tmp_path):
+    nan = float("nan")
+    rows = [{"id": nan, "context": "x", "question": q, "answer": nan} for q in "ab"]
+    write_rows(tmp_path / "in/license_terms.jsonl", rows)
+    cell = json.dumps({"text": ["x"], "answer_start": None})
+    (tmp_path / "in/b.csv").write_bytes(
+        table([("x", "?", cell)], ("context", "question", "answers"))
+    )
+    (tmp_path / "in/LICENSE").write_text("Terms")
+    questions, _ = read_split(tmp_path / "in", tmp_path / "out")
+    assert questions.golds == [["x"], [], []]
+
+
 def test_rows_can_name_their_domain_and_type(tmp_path):
     rows = [FLAT[0] | {"subset": "b", "type": "LOC"}, FLAT[1] | {"subset": "a", "id": "1"}]
     _, counts = read_split(write_rows(tmp_path / "all.jsonl", rows), tmp_path / "out")

@@ -69,6 +69,14 @@ def test_a_budget_in_hours_counts_the_time_of_the_runs():
     assert (len(found.candidates), len(runs)) == (4, 12)  # Each run takes a tenth of an hour.
 
 
+def test_a_budget_in_hours_ends_when_every_run_fails():
+    among = Range("uniform", (0.0, 1.0))
+    found = SeedSearch(optuna.create_study(), Search(hours=1), lambda pick: str(pick("x", among)))
+    while asked := found.ask():
+        found.close(asked[0], "incomplete")
+    assert (len(found.candidates), found.winner) == (10, None)
+
+
 RATES = {"train.lr": {"log_uniform": [1e-3, 1e-1]}}
 
 
@@ -113,12 +121,30 @@ def test_the_budget_is_a_total_and_a_reopened_search_goes_on_as_it_would_have(to
     assert [t.state.is_finished() for t in trials_in(tmp_path)["a"]] == [True] * 8
 
 
+def test_a_search_goes_on_after_its_choices_are_reordered_and_the_test_split_changes(
+    toy_study, toy_files, tmp_path
+):
+    def study(rates, configs, *splits):
+        data = {split: toy_files / "data" / split for split in ("id_train", "id_val", *splits)}
+        arms = {"a": {"train.lr": {"choice": rates}}}
+        return toy_study(data=data, arms=arms, search={"configs": configs, "seeds": 1})
+
+    InProcess(study([0.1, 0.2, 0.3], 2), tmp_path).run()
+    again = InProcess(study([0.3, 0.1, 0.2], 3, "ood_test"), tmp_path)
+    assert len(again.trials) == 2
+    assert len(again.run().trials) == 3
+
+
 def test_searching_adaptation_alone_trains_each_seed_once(toy_study, tmp_path):
     arms = {"a": {"adapt.lr": {"log_uniform": [1e-3, 1e-1]}}}
     study = InProcess(toy_study(arms=arms, search={"configs": 4, "seeds": 2}), tmp_path)
     first = study.agenda.take(4)
     assert study.agenda.take(4) is None  # The others wait for its training.
-    study.agenda.put_back(first)
+    study.agenda.trained(first)
+    second = study.agenda.take(4)
+    assert second.job.seed == first.job.seed
+    for run in (first, second):
+        study.agenda.put_back(run)
     assert study.run().stored("train") == 2 + 1
 
 
@@ -207,6 +233,7 @@ GPU_BOX = [{"CPU": 32, "GPU": 4}]
         ({}, [{"CPU": 8}], 100, None, Share(1, 0), 8),
         ({}, [{"CPU": 8}], 3, None, Share(2, 0), 4),
         ({}, [{"CPU": 8}, {"CPU": 4}], 100, None, Share(1, 0), 12),
+        ({}, [{"CPU": 8, "memory": 3}], 100, None, Share(3, 0), 2),
         ({}, GPU_BOX, 100, 0.28, Share(1, 0.3333), 12),
         ({}, GPU_BOX, 100, 0.95, Share(1, 1), 4),
         ({}, GPU_BOX, 4, 0.05, Share(1, 1), 4),

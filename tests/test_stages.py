@@ -93,6 +93,23 @@ def test_any_adaptation_follows_any_method_and_the_default_follows_the_method(to
         assert run.stages["adapted/ood_test"].digest != run.stages["zero_shot/ood_test"].digest
 
 
+def test_a_domain_with_no_support_set_gets_a_head_adapted_on_ood_train(
+    toy_study, toy_files, tmp_path
+):
+    def scores(support_name):
+        data = {
+            "id_train": toy_files / "data/id_train",
+            "ood_test": toy_files / "data/ood_test/fable.jsonl",
+        }
+        data["ood_train"] = {support_name: toy_files / "data/ood_train/fable.jsonl"}
+        study = InProcess(toy_study(data=data, adapt={"kind": "head", "lr": 0.5}), tmp_path).run()
+        return [answers(study, "baseline/0", f"{s}/ood_test") for s in ("zero_shot", "adapted")]
+
+    zero_shot, adapted = scores("few-shot")
+    assert adapted.equals(scores("fable")[1])
+    assert not adapted.equals(zero_shot)
+
+
 def test_moving_files_or_renaming_an_arm_keeps_the_keys(toy_study, toy_files, tmp_path):
     before = InProcess(toy_study(), tmp_path).run().runs["baseline/0"]
     moved = shutil.copytree(toy_files, tmp_path / "moved [2]")

@@ -9,7 +9,8 @@ from harness.store.store import Store
 Garbage = dict[str, dict[str, int]]
 """By description: places in the store, with their sizes."""
 
-_WEIGHTS = {"train": "trained", "adapt": "adapted", "classifier": "classifier"}
+# Not the classifier's: trained again it could change a type, and so every friendly run's key.
+_WEIGHTS = {"train": "trained", "adapt": "adapted"}
 
 
 def find_garbage(store: Store, unfinished: bool) -> Garbage:
@@ -19,7 +20,7 @@ def find_garbage(store: Store, unfinished: bool) -> Garbage:
     if store.in_use():
         raise InputError(f"a study is using {store.uri}. Let it end first.")
     files = store.sizes("")
-    finished = {name.split("/")[1] for name in files if _is_record_of(name, *_WEIGHTS)}
+    finished = {name.split("/")[1] for name in files if _is_result(name)}
     garbage: Garbage = defaultdict(dict)
     for name, size in files.items():
         kind, key, *_ = [*name.split("/"), ""]
@@ -32,8 +33,8 @@ def find_garbage(store: Store, unfinished: bool) -> Garbage:
     return garbage
 
 
-def _is_record_of(name: str, *kinds: str) -> bool:
-    return name.endswith("/record.json") and name.partition("/")[0] in kinds
+def _is_result(name: str) -> bool:
+    return name.endswith("/record.json") and not name.startswith("checkpoint/")
 
 
 def delete_garbage(store: Store, garbage: Garbage) -> None:

@@ -17,7 +17,7 @@ from harness.qa.encoder import PretrainedQA
 from harness.qa.hardware import detect
 from harness.qa.model import QAModel
 from harness.qa.windows import Ints, Windows
-from harness.settings import Settings, Windowing
+from harness.settings import OTHER_DOMAINS, Settings, Windowing
 from harness.spec.fields import build
 from harness.stages.bench import WEIGHTS, build_model, load_into, load_weights, weights_under
 from harness.stages.pretrained import Pretrained, longest_input, quiet_transformers
@@ -98,6 +98,13 @@ def predict(model: str, data: Path, out: Path, choice: Choice, shortest: int | N
             settings = stored.settings
             settings = replace(settings, min_answer_tokens=shortest or settings.min_answer_tokens)
             corpus, windows = cut(stored.encoder_folder, settings.windows)
+            strangers = set(corpus.tokens.domains) - stored.heads.keys()
+            if stored.heads and strangers and OTHER_DOMAINS not in stored.heads:
+                raise InputError(
+                    f"this run has an adapted head for {', '.join(stored.heads)}, but none for "
+                    f"{min(strangers)}. Name the file after one of those, or take the shared "
+                    "head with --stage zero_shot."
+                )
             spans = predict_by_domain(stored.model, stored.heads, windows, settings, lambda _: None)
         else:
             reader, shape = _pretrained_reader(Pretrained.find(model, Path()), folder)

@@ -11,7 +11,6 @@ from rich.table import Table
 from harness.commands.console import console, duration, say, size
 from harness.commands.places import JOURNAL, out_folder
 from harness.data.downloads import NotFetched, without_fetching
-from harness.qa.hardware import Hardware, detect
 from harness.spec.arms import within
 from harness.spec.load import Study, load_study
 from harness.stages.binding import Binder
@@ -20,16 +19,17 @@ from harness.stages.cost import flop_rate
 from harness.store.ledger import RunEntry
 from harness.store.store import Store
 from harness.sweep.agenda import Agenda
-from harness.sweep.resources import check_resources, this_machine
+from harness.sweep.site import Site, find_site
 
 
-def plan(name: str, out: Path | None, store: str, overrides: Iterable[str]) -> None:
+def plan(
+    name: str, out: Path | None, store: str, overrides: Iterable[str], address: str | None
+) -> None:
     """It prepares the data into the store, as `run` would, but downloads no data set."""
     study = load_study(name, overrides)
-    check_resources(study.design.resources, [this_machine()])
-    hardware = detect(study.design.resources.gpus != 0)
     chain = Chain(Store(store).create(), "reuse")
-    binder = Binder(chain, study.base, hardware)
+    with find_site(address, study.design.resources, chain.store) as site:
+        binder = Binder(chain, study.base, site.hardware)
     journal = out_folder(study.name, out) / JOURNAL
     try:
         with without_fetching(), tempfile.TemporaryDirectory() as scratch:
@@ -44,10 +44,11 @@ def plan(name: str, out: Path | None, store: str, overrides: Iterable[str]) -> N
         _print_arms(study, Counter(), {})
         say(f"The data is not here yet, so there is no estimate. `harness run` fetches {absent}")
         return
-    _print_estimate(agenda, chain, hardware)
+    _print_estimate(agenda, chain, site)
 
 
-def _print_estimate(agenda: Agenda, chain: Chain, hardware: Hardware) -> None:
+def _print_estimate(agenda: Agenda, chain: Chain, site: Site) -> None:
+    hardware = site.hardware
     seconds: defaultdict[str, float] = defaultdict(float)
     disk = 0.0
     for arm, count, work in agenda.forecast():
@@ -61,7 +62,7 @@ def _print_estimate(agenda: Agenda, chain: Chain, hardware: Hardware) -> None:
         say("Everything is stored: `harness run` would only write the report.")
     else:
         unit = "GPU" if hardware.device == "cuda" else "CPU"
-        workers = int(this_machine()[unit])
+        workers = int(sum(node.get(unit, 0) for node in site.nodes))
         time = duration(sum(seconds.values()) / workers)
         say(
             f"{'Up to' if agenda.searching else 'About'} {time} on {workers} × {hardware.name}, "

@@ -3,10 +3,9 @@
 import os
 import platform
 import signal
-import sys
 import threading
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from importlib.metadata import version
 from pathlib import Path
@@ -18,7 +17,7 @@ from harness.analysis.results import Results, load_results
 from harness.commands.console import console
 from harness.commands.places import JOURNAL, out_folder
 from harness.errors import InputError, Stopped
-from harness.qa.hardware import Hardware, detect
+from harness.qa.hardware import Hardware
 from harness.report.files import write_report
 from harness.report.terminal import print_summary
 from harness.report.tracking import Tracker
@@ -28,7 +27,8 @@ from harness.stages.chain import Chain, StalePolicy
 from harness.store.ledger import Ledger, Manifest
 from harness.store.store import Store
 from harness.sweep.agenda import Agenda
-from harness.sweep.resources import check_resources, choose_share, this_machine
+from harness.sweep.resources import choose_share, cpu_memory
+from harness.sweep.site import Site, find_site
 
 _LIBRARIES = ("robustqa-harness", "torch", "transformers", "tokenizers", "ray", "optuna", "polars")
 
@@ -53,19 +53,11 @@ def run(
         raise InputError(f"stale must be 'reuse' or 'redo', but is {stale!r}.")
     loaded = load_study(study, overrides)
     ledger, messages = Ledger(out_folder(loaded.name, out)), console(stderr=True, quiet=quiet)
-    chain, use_gpus = Chain(Store(store), stale), loaded.design.resources.gpus != 0
-    joins = address is not None or ("ray" in sys.modules and sys.modules["ray"].is_initialized())
+    chain = Chain(Store(store), stale)
     with ledger.held(), ExitStack() as scope:
         scope.enter_context(chain.store.create().lock("study", uuid.uuid4().hex))
-        if joins:
-            from harness.sweep import cluster
-
-            scope.enter_context(cluster.joined_ray(address))
-            check_resources(loaded.design.resources, cluster.node_resources())
-            hardware = cluster.inspect_cluster(chain.store, use_gpus)
-        else:
-            check_resources(loaded.design.resources, [this_machine()])
-            hardware = detect(use_gpus)
+        site = scope.enter_context(find_site(address, loaded.design.resources, chain.store))
+        hardware = site.hardware
         with messages.status("Preparing the data and the model"):
             binder = Binder(chain, loaded.base, hardware, weights)
             agenda = Agenda(loaded, binder, ledger.folder / JOURNAL)
@@ -79,7 +71,7 @@ def run(
         stopped_by = None
         try:
             if not agenda.finished:
-                stopped_by = _sweep(agenda, chain, ledger, tracker, messages, joins)
+                stopped_by = _sweep(agenda, chain, ledger, tracker, messages, site)
         finally:
             agenda.abandon()
         scope.close()
@@ -93,7 +85,7 @@ def run(
 
 
 def _sweep(
-    agenda: Agenda, chain: Chain, ledger: Ledger, tracker: Tracker, messages: Console, joined: bool
+    agenda: Agenda, chain: Chain, ledger: Ledger, tracker: Tracker, messages: Console, site: Site
 ) -> int | None:
     """Returns the signal that stopped it, if one did."""
     # Ray takes seconds to import, which a finished study need not pay.
@@ -103,13 +95,14 @@ def _sweep(
 
     with ExitStack() as scope:
         with messages.status("Starting the workers"):
-            if not joined:
-                scope.enter_context(cluster.local_ray(this_machine()))
+            if site.is_local:
+                scope.enter_context(cluster.local_ray(site.nodes[0]))
             jobs = [job for jobs in agenda.jobs.values() for job in jobs]
             asked = agenda.study.design.resources
             measures = jobs[0].device == "cuda" and asked.gpus is None
             footprint = cluster.footprint(jobs, chain.store) if measures else None
-            share = choose_share(asked, cluster.node_resources(), agenda.study.runs, footprint)
+            memory = max(map(cpu_memory, jobs))
+            share = choose_share(asked, site.nodes, agenda.study.runs, footprint, memory)
         display = Display(agenda, ledger, tracker, messages)
         searcher = AgendaSearcher(agenda, chain, share, display)
         with _stopping_on_signals(searcher.stop, messages) as received, display.live:
@@ -118,7 +111,7 @@ def _sweep(
 
 
 @contextmanager
-def _stopping_on_signals(stop: Any, messages: Console) -> Iterator[list[int]]:
+def _stopping_on_signals(stop: Callable[[], None], messages: Console) -> Iterator[list[int]]:
     """The first Ctrl-C or SIGTERM lets the runs save checkpoints. A second one does not wait."""
     received: list[int] = []
 

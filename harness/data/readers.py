@@ -1,6 +1,8 @@
 """SQuAD-style, MRQA and flat rows, as one kind of question."""
 
 import ast
+import json
+import math
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -103,9 +105,16 @@ def _text(row: Row, name: str) -> str:
 
 def _label(row: Row, *names: str) -> str | None:
     for name in names:
-        if row.get(name) is not None:
-            return _as_text(row[name]).strip() or None
+        if not _is_blank(row.get(name)):
+            return _as_text(row[name]).strip()
     return None
+
+
+def _is_blank(value: Any) -> bool:
+    """Data frames spell a missing value as NaN."""
+    if isinstance(value, float):
+        return math.isnan(value)
+    return value is None or (isinstance(value, str) and not value.strip())
 
 
 def _as_text(value: Any) -> str:
@@ -121,8 +130,9 @@ def _golds(row: Row) -> list[Mention]:
         # A data frame saved as CSV spells its nested answers as Python or JSON.
         if "array(" in answers:
             raise _Malformed("`answers` holds printed NumPy arrays. Save as JSONL or Parquet")
-        with suppress(ValueError, SyntaxError):
-            answers = ast.literal_eval(answers)
+        for parse in (json.loads, ast.literal_eval):
+            with suppress(ValueError, SyntaxError):
+                answers = parse(row["answers"])
     pairs: list[tuple[Any, Any]]
     if isinstance(answers, dict) and isinstance(answers["text"], list):
         starts = answers.get("answer_start") or [None] * len(answers["text"])
@@ -134,12 +144,11 @@ def _golds(row: Row) -> list[Mention]:
         ]
     else:
         pairs = [(answers, row.get("answer_start"))]
-    texts = [(_as_text(text), start) for text, start in pairs if text is not None]
-    return [Mention(text, _offset(start)) for text, start in texts if text.strip()]
+    return [Mention(_as_text(text), _offset(start)) for text, start in pairs if not _is_blank(text)]
 
 
 def _offset(value: Any) -> int | None:
-    if value is None or (isinstance(value, str) and not value.strip()):
+    if _is_blank(value):
         return None
     if not (number := float(value)).is_integer():
         raise ValueError(value)

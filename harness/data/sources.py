@@ -19,7 +19,9 @@ COURSE_FOLDERS = {
 }
 _EXTENSIONS = re.compile(r"(\.(jsonl?|ndjson|csv|tsv|txt|parquet|gz))+$", re.IGNORECASE)
 # What file managers, spreadsheets and the course's own code leave beside data.
-_CLUTTER = re.compile(r"\.|~\$|readme|licen[cs]e|thumbs\.db|desktop\.ini|.*\.pt$", re.IGNORECASE)
+_CLUTTER = re.compile(
+    r"\..*|~\$.*|(readme|licen[cs]e)(\.md|\.txt)?|thumbs\.db|desktop\.ini|.*\.pt", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True, order=True)
@@ -77,7 +79,7 @@ def sources_of(given: Any, base: Path) -> list[Source]:
         raise InputError(f"{path} does not exist.")
     files = [path]
     if path.is_dir():
-        files = sorted(f for f in path.iterdir() if f.is_file() and not _CLUTTER.match(f.name))
+        files = sorted(f for f in path.iterdir() if f.is_file() and not _CLUTTER.fullmatch(f.name))
     if not files:
         raise InputError(f"{path} holds no data files.")
     return [Source(_EXTENSIONS.sub("", file.name), file) for file in files]

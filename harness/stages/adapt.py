@@ -16,6 +16,9 @@ from harness.training.adaptation import adapt_heads, finetune_recipe, finetuner,
 def adapt_stage(bench: Bench, trained: Record) -> Stage:
     job, settings, adapt = bench.job, bench.job.settings, bench.job.settings.adapt
 
+    supported = {*job.inputs.domains("ood_train"), *job.inputs.domains("id_train")}
+    pooled = not supported >= {*job.inputs.domains("ood_val"), *job.inputs.domains("ood_test")}
+
     def finetune(stage: Stage, folder: Path) -> dict[str, Any]:
         model, validate = bench.model(trained), None
         if job.inputs.labelled("ood_val"):
@@ -27,7 +30,7 @@ def adapt_stage(bench: Bench, trained: Record) -> Stage:
     def head(stage: Stage, folder: Path) -> dict[str, Any]:
         known = bench.in_trained_domains(bench.windows("id_train")).trainable()
         new = bench.windows("ood_train").trainable() if job.inputs.split("ood_train") else None
-        supports = support_sets(known, new, adapt.support_size, job.seed)
+        supports = support_sets(known, new, adapt.support_size, job.seed, pooled)
         assert adapt.lr is not None
         heads = adapt_heads(bench.model(trained), supports, adapt.steps, adapt.lr, bench.watch.tick)
         weights = {
@@ -43,7 +46,9 @@ def adapt_stage(bench: Bench, trained: Record) -> Stage:
     inputs = {
         "model": [job.inputs.encoder, trained],
         "adapt": adapt,
-        "recipe": settings.train.domains if is_head else finetune_recipe(settings.train, adapt),
+        "recipe": [settings.train.domains, pooled]
+        if is_head
+        else finetune_recipe(settings.train, adapt),
         "windows": settings.windows,
         "data": [job.inputs.split(s) for s in ("ood_train", "id_train" if is_head else "ood_val")],
         "device": [job.device, settings.precision],

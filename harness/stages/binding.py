@@ -13,7 +13,7 @@ from harness.data.trec import trec_files
 from harness.errors import InputError, unknown
 from harness.qa.hardware import Hardware
 from harness.qa.windows import Template
-from harness.settings import HEAD_LR, Adapt, Settings, earlier_splits
+from harness.settings import HEAD_LR, SCORED_SPLITS, Adapt, Settings, earlier_splits
 from harness.spec.space import Config
 from harness.stages.chain import Chain
 from harness.stages.job import Inputs, Job
@@ -103,11 +103,11 @@ def _check_settings(settings: Settings, special_tokens: int = 3) -> None:
 
 
 def _check_labels(inputs: Inputs) -> None:
-    for split in ("id_train", "ood_train"):
+    for split in inputs.questions:
         for domain, counts in inputs.domains(split).items():
-            if not counts["labelled"]:
+            if split not in SCORED_SPLITS and not counts["labelled"]:
                 raise InputError(f"{split}/{domain} has no answers, so it cannot be trained on.")
-            if counts["no_span"] == counts["labelled"]:
+            if counts["no_span"] == counts["labelled"] > 0:
                 raise InputError(f"none of the answers of {split}/{domain} is in its context.")
     if not inputs.reported:
         raise InputError("data needs an id_val, ood_val or ood_test split with answers to score.")

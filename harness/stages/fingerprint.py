@@ -1,6 +1,6 @@
 """Fingerprints of the code behind a stage: its module, and all of the package that it imports.
 
-Comments, docstrings and layout do not count.
+Comments, docstrings, descriptions of settings and layout do not count.
 """
 
 import ast
@@ -48,6 +48,8 @@ def _read(module: str) -> tuple[str, list[str]]:
             imports += [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
         elif isinstance(node, ast.Import):
             imports += [alias.name for alias in node.names]
+        elif isinstance(node, ast.Call) and getattr(node.func, "id", None) == "setting":
+            del node.args[1:]  # Its description.
         elif isinstance(body := getattr(node, "body", None), list):
             body[:] = [s for s in body if not _says_nothing(s)]
     followed = [m for m in imports if not m.startswith(_PLUMBING) and _package_file(m)]

@@ -43,6 +43,14 @@ class Inputs:
     def own_types(self) -> bool:
         return all(c["typed"] == c["questions"] for c in self.domains("id_train").values())
 
+    def without_test(self) -> "Inputs":
+        questions, tokens = (
+            {split: record for split, record in records.items() if split != "ood_test"}
+            for records in (self.questions, self.tokens)
+        )
+        typing = self.typing and self.typing.without_test()
+        return Inputs(self.encoder, questions, tokens, typing=typing)
+
     def split(self, name: str) -> list[Record] | None:
         """All that a stage which reads this split depends on."""
         return [self.questions[name], self.tokens[name]] if name in self.questions else None
@@ -97,8 +105,16 @@ class Job:
     @cached_property
     def config_id(self) -> str:
         """The same for configurations that come to the same thing, wherever their files lie."""
-        values = {name: value for name, value in self.values.items() if name not in _PATHS}
-        return content_key([values, canonical(self.inputs)])[:12]
+        return self._identity(self.inputs)
+
+    @cached_property
+    def search_id(self) -> str:
+        """As `config_id`, but blind to the test split, which a search never sees."""
+        return self._identity(self.inputs.without_test(), "keep_leaks")
+
+    def _identity(self, inputs: Inputs, *ignored: str) -> str:
+        values = {k: value for k, value in self.values.items() if k not in (*_PATHS, *ignored)}
+        return content_key([values, canonical(inputs)])[:12]
 
 
 def _label(path: Any) -> Any:
@@ -112,11 +128,14 @@ class Outcome:
     stages: dict[str, Record] = field(default_factory=dict)
     reused: bool = False
     error: str | None = None
+    unstored_seconds: float = 0.0
+    """What a run that was stopped early had taken by then."""
 
     @property
     def seconds(self) -> float:
         once = {record.key: record for record in self.stages.values()}
-        return sum(r.seconds for r in once.values() if r.kind in ("train", "adapt", "score"))
+        timed = (r.seconds for r in once.values() if r.kind in ("train", "adapt", "score"))
+        return sum(timed, self.unstored_seconds)
 
 
 class Interrupted(Exception):

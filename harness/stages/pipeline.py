@@ -1,5 +1,6 @@
 """A run, from its inputs to its scores. One walk serves both looking a run up and computing it."""
 
+import time
 from contextlib import suppress
 
 from harness.stages.adapt import adapt_stage
@@ -24,23 +25,23 @@ class Walk:
         if job.inputs.leaks:
             self.stages["leaks"] = job.inputs.leaks
 
-    def types(self) -> dict[str, Record]:
+    def types(self, *splits: str) -> dict[str, Record]:
         """By split. Empty if the run needs none, or if its data brings its own."""
         if self.job.inputs.typing is None:
             return {}
         typing = Typing(self.bench, self.job.inputs.typing)
         classifier = self._get("classifier", typing.classifier_stage())
-        splits = ["id_train"] if self.job.only else self.job.inputs.questions
         return {s: self._get(f"types/{s}", typing.types_stage(classifier, s)) for s in splits}
 
     def run(self) -> Outcome:
-        job, bench, types = self.job, self.bench, self.types()
-        trained = self._get("train", train_stage(bench, types.get("id_train")))
+        job, bench = self.job, self.bench
+        trained = self._get("train", train_stage(bench, self.types("id_train").get("id_train")))
         has_model, adapted = WEIGHTS in trained.files, None
         for stage, split in job.scored:
             if stage == "adapted" and job.adapts and has_model and not adapted:
                 adapted = self._get("adapt", adapt_stage(bench, trained))
             self._get(f"{stage}/{split}", score_stage(bench, split, trained, adapted))
+        types = {} if job.only else self.types(*job.inputs.questions)
         if job.probed and has_model:
             self._get("probe", probe_stage(bench, trained, types))
         fitted = [record for record in (trained, adapted) if record]
@@ -68,16 +69,16 @@ def compute(
 ) -> Outcome:
     """Compute whatever the run lacks. Weights that were freed or damaged are made again."""
     chain = Chain(store, "reuse" if stale == "reuse" else "redo", while_waiting=watch.tick)
-    forgotten = set()
+    forgotten, began = set(), time.perf_counter()
     while True:
         walk = Walk(job, chain, watch)
         try:
             if types_only:
-                walk.types()
+                walk.types("id_train")
                 return Outcome("pending", walk.stages)
             return walk.run()
         except Pruned:
-            return Outcome("pruned")
+            return Outcome("pruned", unstored_seconds=time.perf_counter() - began)
         except Damaged as damage:
             record = damage.record
             if record.kind not in _COMPUTED_BY_WORKERS or record.key in forgotten:

@@ -12,7 +12,7 @@ from torch import Tensor
 from harness.qa.decoding import Tick, predict_spans
 from harness.qa.model import QAModel
 from harness.qa.windows import Ints, Windows
-from harness.settings import Settings
+from harness.settings import OTHER_DOMAINS, Settings
 from harness.stages.bench import WEIGHTS, Bench, load_into, load_weights, weights_under
 from harness.stages.chain import Stage
 from harness.store.records import Record
@@ -55,7 +55,7 @@ def predict_by_domain(
     shared = {name: weight.detach().clone() for name, weight in model.head.named_parameters()}
     spans = np.full((len(windows.tokens.passage), 2), -1)
     for index, domain in enumerate(windows.tokens.domains):
-        load_into(model.head, heads.get(domain, shared))
+        load_into(model.head, heads.get(domain, heads.get(OTHER_DOMAINS, shared)))
         rows = windows.tokens.domain == index
         spans[rows] = predict_spans(model, windows[windows.domain == index], *lengths, tick)[rows]
     load_into(model.head, shared)

@@ -27,7 +27,7 @@ class Run:
     trial: tuple[Tuning, Candidate] | None = None
     work: dict[str, Work] = field(default_factory=dict)
     types_first: bool = False
-    """Its question types are not stored yet. They are computed apart, since many runs wait."""
+    """It is to compute only its question types for now, since many runs wait for those."""
     crashes: int = 0
     gpus: float | None = None
     """A share of its own, after it ran out of memory."""
@@ -42,12 +42,12 @@ class Run:
         if self.job.inputs.typing is None:
             return None
         options = replace(self.job.settings.question_types, shuffled=False)
-        return content_key(canonical([self.job.inputs.typing, options, self.job.only]))
+        return content_key(canonical([self.job.inputs.typing, options]))
 
-    @property
-    def claim(self) -> str | None:
-        """What it would compute first. Runs with equal claims take turns, so no worker waits."""
-        return self.typing if self.types_first else self.training
+    @cached_property
+    def adapting(self) -> str:
+        """Equal for runs that share their adapt stage too."""
+        return content_key(canonical([self.training, self.job.settings.adapt]))
 
 
 class Agenda:
@@ -64,7 +64,8 @@ class Agenda:
         self.on_entry: Callable[[Entry], None] = lambda entry: None
         self.queue: deque[Run] = deque()
         self.running: set[Run] = set()
-        self._typed: set[str | None] = set()
+        self._stored: set[str | None] = {None}
+        """The `typing` and `training` of runs, once the store has those stages."""
         self._work: dict[object, dict[str, Work]] = {}
 
         # Seed by seed, so that a study that is cut short is still balanced.
@@ -94,10 +95,10 @@ class Agenda:
     def take(self, slots: int) -> Run | None:
         """A run to start now, if any can. No search keeps more than `slots` trials open."""
         while True:
-            claimed = {run.claim for run in self.running}
+            claimed = {self._claim(run) for run in self.running}
             for run in self.queue:
-                run.types_first &= run.typing not in self._typed
-                if run.claim not in claimed:
+                if self._claim(run) not in claimed:
+                    run.types_first = run.typing not in self._stored
                     self.queue.remove(run)
                     self.running.add(run)
                     self._record(run, Outcome("running"))
@@ -113,11 +114,15 @@ class Agenda:
 
     def finish(self, run: Run, outcome: Outcome) -> None:
         if outcome.status == "pending":
-            self._typed.add(run.typing)
+            self._stored.add(run.typing)
             self.put_back(run)
         else:
             self.running.remove(run)
             self._settle(run, outcome)
+
+    def trained(self, run: Run) -> None:
+        """The run's train stage is stored, so others that share it can start."""
+        self._stored.add(run.training)
 
     def abandon(self) -> None:
         for run in list(self.running):
@@ -148,6 +153,10 @@ class Agenda:
                 for work in self._work_for(run.job, Outcome("pending")).values():
                     yield name, len(self.study.seeds) / len(samples), work
 
+    def _claim(self, run: Run) -> str | None:
+        """What a run would compute first. Equal claims take turns, so that no worker waits."""
+        return next((c for c in (run.typing, run.training) if c not in self._stored), run.adapting)
+
     def _ask(self, slots: int) -> bool:
         """Let one search open a trial. The searches take turns."""
         for _ in range(len(self.searching)):
@@ -174,8 +183,11 @@ class Agenda:
         if found.status != "pending":
             self._settle(run, found)
             return
-        typed = "types/id_train" in found.stages or run.typing is None
-        run.types_first, run.work = not typed, self._work_for(run.job, found)
+        if "types/id_train" in found.stages:
+            self._stored.add(run.typing)
+        if "train" in found.stages:
+            self.trained(run)
+        run.work = self._work_for(run.job, found)
         self._record(run, Outcome("pending"))
         # A search learns nothing from a trial until it ends, so open trials go first.
         (self.queue.appendleft if run.trial else self.queue.append)(run)
@@ -188,6 +200,8 @@ class Agenda:
 
     def _settle(self, run: Run, outcome: Outcome) -> None:
         self._record(run, outcome)
+        if "train" in outcome.stages:
+            self.trained(run)
         if run.trial:
             tuning, candidate = run.trial
             next_seed = tuning.tell(candidate, run.job, outcome)
@@ -223,7 +237,8 @@ class Agenda:
         return Run(job, entry, trial)
 
     def _record(self, run: Run, outcome: Outcome) -> None:
-        run.entry = run.entry.model_copy(update=vars(outcome) | {"seconds": outcome.seconds})
+        told = ("status", "stages", "reused", "error", "seconds")
+        run.entry = run.entry.model_copy(update={name: getattr(outcome, name) for name in told})
         if isinstance(before := self.entries.get(run.entry.run), RunEntry):
             self.statuses[before.status] -= 1
         self.statuses[outcome.status] += 1

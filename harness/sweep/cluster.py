@@ -17,7 +17,7 @@ from typing import Any
 
 import ray
 from ray._private import ray_constants
-from ray._raylet import AuthenticationTokenLoader
+from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
@@ -30,6 +30,7 @@ from harness.sweep import janitor
 from harness.sweep.resources import Node, heaviest, measure_footprint
 
 _LONGEST_RAY_FOLDER = 43  # Its sockets' paths have a limit.
+_MEASURING_SECONDS = 300
 _QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
@@ -138,7 +139,13 @@ def node_resources() -> list[Node]:
 def footprint(jobs: list[Job], store: Store) -> float:
     """The part of a GPU's memory that a trial needs, measured on one of the cluster's own."""
     measure = ray.remote(num_gpus=1, max_calls=1)(_measure)
-    return float(ray.get(measure.remote(heaviest(jobs), store.uri)))
+    measuring = measure.remote(heaviest(jobs), store.uri)
+    try:
+        return float(ray.get(measuring, timeout=_MEASURING_SECONDS))
+    except RayError:
+        # Others may hold a part of every GPU. Half of one is a guess that a retry can correct.
+        ray.cancel(measuring, force=True)
+        return 0.4
 
 
 def _measure(jobs: list[Job], uri: str) -> float:

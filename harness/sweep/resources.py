@@ -2,7 +2,9 @@
 
 import math
 import os
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,8 +21,9 @@ from harness.store.store import Store
 from harness.training.trainer import Trainer
 
 Node = dict[str, float]
-"""A machine's `CPU` and `GPU` counts."""
+"""A machine's `CPU` and `GPU` counts, and its `memory` in bytes."""
 
+_CGROUP = Path("/sys/fs/cgroup")
 _MOST_TRIALS_A_GPU = 8
 _CUDA_CONTEXT_BYTES = 800 << 20
 
@@ -43,7 +46,14 @@ def this_machine() -> Node:
     """What this process may use, which under SLURM or `taskset` is less than the machine has."""
     process = psutil.Process()
     cores = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count()
-    return {"CPU": cores or 1, "GPU": torch.cuda.device_count()}
+    machine = {"CPU": cores or 1, "memory": psutil.virtual_memory().total}
+    # A container's limits. Each file says `max` if there is none.
+    with suppress(OSError, ValueError):
+        quota, period = map(int, (_CGROUP / "cpu.max").read_text().split())
+        machine["CPU"] = min(machine["CPU"], max(quota // period, 1))
+    with suppress(OSError, ValueError):
+        machine["memory"] = min(machine["memory"], int((_CGROUP / "memory.max").read_text()))
+    return {"GPU": torch.cuda.device_count(), **machine}
 
 
 def check_resources(asked: Resources, nodes: list[Node]) -> None:
@@ -53,8 +63,11 @@ def check_resources(asked: Resources, nodes: list[Node]) -> None:
         raise InputError(f"resources.cpus is {asked.cpus}, but no machine has that many cores.")
 
 
-def choose_share(asked: Resources, nodes: list[Node], runs: int, footprint: float | None) -> Share:
+def choose_share(
+    asked: Resources, nodes: list[Node], runs: int, footprint: float | None, memory: float = 1
+) -> Share:
     """`footprint` is the part of a GPU's memory that a trial needs, or None without GPUs.
+    `memory` is the bytes that it needs on a CPU.
 
     `runs` counts the whole study, not what is left of it: a resumed study must get the same
     threads, since their number changes the last bits of a result.
@@ -69,10 +82,20 @@ def choose_share(asked: Resources, nodes: list[Node], runs: int, footprint: floa
         gpus = math.floor(1e4 / max(min(fit, fed, needed, _MOST_TRIALS_A_GPU), 1)) / 1e4
     if asked.cpus or gpus:
         return Share(asked.cpus or 1, gpus)
-    # One process a core does the most work. Only cores that would stand idle become threads.
-    cores = [int(node["CPU"]) for node in nodes]
-    sizes = range(min(cores), 1, -1)
-    return Share(next((n for n in sizes if Share(n, 0).slots(nodes) >= at_once), 1), 0)
+    # One process a core does the most work. Cores become threads only if they would stand idle,
+    # for want of runs or of memory.
+    sizes = range(min(int(node["CPU"]) for node in nodes), 0, -1)
+    idle = next((n for n in sizes if Share(n, 0).slots(nodes) >= at_once), 1)
+    crowded = max(math.ceil(n["CPU"] * memory / n.get("memory", math.inf)) for n in nodes)
+    return Share(min(max(idle, crowded), sizes[0]), 0)
+
+
+def cpu_memory(job: Job) -> float:
+    """Roughly the bytes that a run takes on a CPU: its libraries, weights and activations."""
+    model, settings = job.inputs.encoder.facts, job.settings
+    length = settings.windows.length
+    per_token = model["layers"] * (80 * model["width"] + 12 * model["heads"] * length)
+    return float(1e9 + 24 * model["parameters"] + settings.train.batch_size * length * per_token)
 
 
 def larger_share(gpus: float) -> float | None:
@@ -88,7 +111,9 @@ def heaviest(jobs: list[Job]) -> list[Job]:
             settings = replace(job.settings, method="baseline", probes=False)
             job = replace(job, config=replace(job.config, settings=settings, options={}))
         settings = job.settings
-        sizes = settings.train.batch_size, settings.windows.length, settings.precision
+        sizes: list[Any] = [settings.train.batch_size, settings.windows.length, settings.precision]
+        sizes += settings.head, settings.head_width, settings.head_depth
+        sizes += (value for value in job.config.options.values() if isinstance(value, int | str))
         shapes[job.inputs.encoder.digest, settings.method, *sizes] = job
     return list(shapes.values())
 

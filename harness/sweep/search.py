@@ -22,6 +22,8 @@ Identify = Callable[[Pick], str]
 
 # So many repeats in a row, drawn at random, mean that a small space has nothing new left.
 _EXHAUSTED_AFTER = 40
+# Failed runs spend none of a budget in hours, so a broken method would never use it up.
+_FAILURES_IN_A_TIME_BUDGET = 10
 
 
 @dataclass
@@ -86,7 +88,8 @@ class SeedSearch:
         if budget and len(self.candidates) >= budget:
             return False
         spent = sum(candidate.seconds for candidate in self.candidates.values()) / 3600
-        has_time = not hours or spent < hours
+        failures = sum(candidate.state == "incomplete" for candidate in self.candidates.values())
+        has_time = not hours or (spent < hours and failures < _FAILURES_IN_A_TIME_BUDGET)
         return self._waiting > 0 or (has_time and self._repeats < _EXHAUSTED_AFTER)
 
     @property
@@ -187,7 +190,9 @@ def _suggesting(trial: optuna.Trial, params: dict[str, Any]) -> Pick:
             return low
         if among.kind == "choice":
             tokens = [_token(value) for value in among.values]
-            params[name] = among.values[tokens.index(trial.suggest_categorical(name, tokens))]
+            # Sorted, since Optuna would refuse the same choices in another order.
+            chosen = trial.suggest_categorical(name, sorted(tokens, key=repr))
+            params[name] = among.values[tokens.index(chosen)]
         elif among.kind == "int":
             params[name] = trial.suggest_int(name, low, high)
         else:

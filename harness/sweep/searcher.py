@@ -6,8 +6,9 @@ import time
 import uuid
 import warnings
 from collections.abc import Callable
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from dataclasses import replace
+from functools import partial
 from io import StringIO
 from typing import Any, Protocol
 
@@ -28,8 +29,10 @@ _TUNE = {
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",
     "RAY_AIR_NEW_OUTPUT": "0",
+    "TUNE_MAX_PENDING_TRIALS_PG": "100000",  # Else workers would start one after another.
 }
 _RECOUNT_SECONDS = 10
+_DISK_FULL = ("No space left on device", "Disk quota exceeded")
 
 
 class Audience(Protocol):
@@ -48,13 +51,15 @@ class AgendaSearcher(Searcher):
         self._chain, self._resources = chain, agenda.study.design.resources
         self._stop_file = f"scratch/stop-{uuid.uuid4().hex}"
         self._runs: dict[str, Run] = {}
+        self._last_words: dict[str, News] = {}
         self._slots, self._counted = 1, -float("inf")
 
     def stop(self) -> None:
         """Start nothing more, and have the workers save a checkpoint and end."""
         if not self.stopping:
             self.stopping = True
-            self._chain.store.write(self._stop_file, "")
+            with suppress(OSError):  # On a full disk they stop at their own next write.
+                self._chain.store.write(self._stop_file, "")
 
     def suggest(self, trial_id: str) -> Any:
         run = None
@@ -83,13 +88,19 @@ class AgendaSearcher(Searcher):
         return self._slots
 
     def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
-        self.audience.hear(self._runs[trial_id], pickle.loads(result["news"]))
+        run, news = self._runs[trial_id], pickle.loads(result["news"])
+        self.audience.hear(run, news)
+        if news.outcome:
+            self._last_words[trial_id] = news
+        elif "train" in news.tokens and news.role != "train":
+            self.agenda.trained(run)
 
     def on_trial_complete(
         self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
     ) -> None:
         run = self._runs.pop(trial_id)
-        news = News(outcome=Outcome("failed", error="its worker died, or its machine was lost"))
+        died = News(outcome=Outcome("failed", error="its worker died, or its machine was lost"))
+        news = self._last_words.pop(trial_id, died)
         if result and not error:
             news = pickle.loads(result["news"])
             self.audience.hear(run, news)
@@ -104,7 +115,7 @@ class AgendaSearcher(Searcher):
             self.agenda.put_back(run)
             return
         why = last_line(outcome.error)
-        if "No space left on device" in (outcome.error or ""):
+        if any(sign in (outcome.error or "") for sign in _DISK_FULL):
             raise OSError(f"no space is left for the store {self._chain.store.uri}")
         if news.out_of_memory and (larger := larger_share(run.gpus or self.share.gpus)):
             run.gpus, why = larger, f"out of memory, so it gets {larger:.2g} of a GPU"
@@ -135,6 +146,7 @@ class AgendaSearcher(Searcher):
                 [{"CPU": config["cpus"], "GPU": config["gpus"]}]
             ),
         )
+        heartbeat = partial(self._guarded, self.audience.refresh)
         with (
             tempfile.TemporaryDirectory(prefix="harness-tune-") as folder,
             environment(_TUNE),
@@ -148,7 +160,7 @@ class AgendaSearcher(Searcher):
                 trial_dirname_creator=lambda trial: trial.trial_id,
             )
             running = tune.RunConfig(
-                storage_path=folder, verbose=0, callbacks=[_Heartbeat(self.audience.refresh)]
+                storage_path=folder, verbose=0, callbacks=[_Heartbeat(heartbeat)]
             )
             try:
                 tune.Tuner(trainable, tune_config=tuning, run_config=running).fit()

@@ -22,6 +22,7 @@ from harness.sweep.resources import Share
 from harness.training.trainer import CurveRow
 
 _REPORT_SECONDS = 1.0
+_OUT_OF_MEMORY = ("out of memory", "ALLOC_FAILED")
 _open_store = cache(Store)
 
 
@@ -100,7 +101,11 @@ def run_trial(config: dict[str, Any]) -> None:
         pass
     except Exception as error:
         reporter.news.outcome = Outcome("failed", error=traceback.format_exc())
-        reporter.news.out_of_memory = isinstance(error, torch.OutOfMemoryError)
+        reporter.news.out_of_memory = any(sign in str(error) for sign in _OUT_OF_MEMORY)
+        if isinstance(error, torch.AcceleratorError):
+            # CUDA stays broken in this process. Raising makes Tune replace the worker.
+            reporter.send()
+            raise
     if orders.job.device == "cuda":
         gc.collect()
         torch.cuda.empty_cache()

@@ -51,7 +51,7 @@ class Tuning:
         """Equal for searches that ask the same question, whatever their budget or name."""
         kinds = {name: r.kind for name, r in self.arm.space.ranges().items()}
         rules = self._options.model_dump(exclude={"configs", "hours", "seeds", "objective"})
-        configs = sorted({job.config_id for job in corners})
+        configs = sorted({job.search_id for job in corners})
         return content_key([configs, kinds, rules, self._options.seed_list, self._objective])[:10]
 
     def stands(self, trial: FrozenTrial) -> bool:
@@ -106,6 +106,7 @@ class Tuning:
             return None
         if outcome.status == "pruned":
             candidate.stopped_on = job.seed
+            candidate.seconds += outcome.seconds
             self.search.close(candidate, "pruned")
             return None
         self._remember_curve(job, outcome)
@@ -137,7 +138,7 @@ class Tuning:
         )
 
     def _identify(self, pick: Pick) -> str:
-        return self._binder.bind(self.arm.space.resolve(pick)).config_id
+        return self._binder.bind(self.arm.space.resolve(pick)).search_id
 
     def _score(self, outcome: Outcome) -> float:
         domains = outcome.stages["/".join(self._objective)].facts["domains"]

@@ -10,7 +10,7 @@ from harness.qa.decoding import Tick
 from harness.qa.model import QAModel
 from harness.qa.streams import stream
 from harness.qa.windows import Windows
-from harness.settings import Adapt, Train
+from harness.settings import OTHER_DOMAINS, Adapt, Train
 from harness.training.order import count_steps
 from harness.training.trainer import Trainer
 
@@ -38,15 +38,19 @@ def finetuner(
 
 
 def support_sets(
-    id_train: Windows, ood_train: Windows | None, size: int, seed: int
+    id_train: Windows, ood_train: Windows | None, size: int, seed: int, pooled: bool = False
 ) -> dict[str, Windows]:
-    """By domain: all of its `ood_train`, or else a seeded draw of its `id_train`."""
+    """By domain: all of its `ood_train`, or else a seeded draw of its `id_train`.
+
+    With `pooled`, all of `ood_train` also serves as the support set of `OTHER_DOMAINS`.
+    """
     sets = {}
     for name in id_train.tokens.domains:
         own = id_train.within((name,))
         sets[name] = own[stream(seed, f"head support {name}").permutation(len(own))[:size]]
     if ood_train is not None:
         sets |= {name: ood_train.within((name,)) for name in ood_train.tokens.domains}
+        sets |= {OTHER_DOMAINS: ood_train} if pooled else {}
     return {name: windows for name, windows in sets.items() if len(windows)}
 
 
