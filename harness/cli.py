@@ -1,5 +1,6 @@
 """The `harness` command. Each command imports what it needs, so that the others start quickly."""
 
+import io
 import json
 import signal
 import sys
@@ -265,6 +266,8 @@ def fetch(suite: Annotated[str, Argument(help="robustqa, demo or trec.")]) -> No
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     try:
         app()
     except InputError as error:

@@ -100,7 +100,7 @@ def test_every_format_gives_the_same_questions(name, tmp_path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (b"", "holds no questions"),
+        (b"", "is not JSON or Parquet"),
         (b'{"data": []}', "holds no questions"),
         (lines(FLAT)[:-20], "line 2, column .*not valid JSON"),
         (json.dumps(SQUAD, indent=1).encode()[:-9], "line .*not valid JSON"),
@@ -117,6 +117,7 @@ def test_every_format_gives_the_same_questions(name, tmp_path):
         (json.dumps(FLAT[0] | {"context": "\ud83d"}).encode(), "surrogate"),
         (lines([FLAT[0] | {"context": "x" * 10_000_001}]), "over the limit"),
         (b"context,question,answer\nin Rome, Italy,Where?,Rome\n", "line 2: 4 cells"),
+        (b"context,question,answer\nTotal\n", "line 2: the question is empty"),
         (b"text,query\na,b\n", "no header row"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -181,7 +182,8 @@ def test_score_takes_the_file_as_it_is_and_a_missing_prediction_is_zero(cli, tmp
     write_rows(tmp_path / "data", [*FLAT, FLAT[1] | {"id": 3}])
     (tmp_path / "p.json").write_bytes(BOM + json.dumps({"1": "to Łódź", "2": "Acid."}).encode())
     (tmp_path / "p.csv").write_text("Id,Predicted\r\n1,to Łódź\r\n2,Acid.\r\n")
-    for name in ("p.json", "p.csv"):
+    (tmp_path / "p.tsv").write_text("Predicted\t Id\tNote\nto Łódź\t1\n \nAcid.\t2\tsure\n")
+    for name in ("p.json", "p.csv", "p.tsv"):
         found = json.loads(cli("score", "data", name, "--json"))
         assert found["f1"] == pytest.approx((200 / 3 + 100) / 3)
         assert (found["em"], found["questions"], found["missing"]) == (100 / 3, 3, 1)

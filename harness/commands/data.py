@@ -14,7 +14,7 @@ import numpy as np
 from rich.table import Column, Table
 
 from harness.commands.console import console, say
-from harness.data.formats import parse_json
+from harness.data.formats import read_values
 from harness.data.questions import COUNTS, Questions, from_sources, write_questions
 from harness.data.sources import Source, sources_of, split_folders, split_sources
 from harness.data.suites import SUITES
@@ -98,21 +98,16 @@ def score(data: Path, predictions: Path) -> dict[str, Any]:
 
 def read_predictions(path: Path) -> dict[str, str | None]:
     """A JSON object of id to answer, or the course's `Id,Predicted` CSV."""
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-    if text.lstrip().lower().replace('"', "").startswith("id,predicted"):
-        rows = [row for row in csv.reader(io.StringIO(text.lstrip())) if any(row)][1:]
-        if odd := [row for row in rows if len(row) != 2]:
-            raise InputError(f"{path}: the row of {odd[0][0]!r} does not have two cells.")
-        return {name.strip(): answer for name, answer in rows}
-    answers = parse_json(text, path)
-    if not isinstance(answers, dict) or any(isinstance(a, dict | list) for a in answers.values()):
-        raise InputError(f"{path} must be a JSON object of id to answer text.")
-    return {name.strip(): None if a is None else str(a) for name, a in answers.items()}
+    answers: dict[str, str | None] = {}
+    for place, value in read_values(path, columns=("id", "predicted")):
+        if not isinstance(value, dict) or any(isinstance(a, dict | list) for a in value.values()):
+            raise InputError(f"{path} must be a JSON object of id to answer text.")
+        is_row = {"id", "predicted"} <= value.keys()
+        for name, answer in [(value["id"], value["predicted"])] if is_row else value.items():
+            if (name := str(name).strip()) in answers:
+                raise InputError(f"{path}, {place}: {name!r} has a second prediction.")
+            answers[name] = None if answer is None else str(answer)
+    return answers
 
 
 def write_predictions(answers: dict[str, str], path: Path) -> None:

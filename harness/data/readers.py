@@ -69,6 +69,8 @@ def _question(place: str, passage: Any, row: Any) -> Question:
     context, text = _text(passage, "context"), _text(row, "question")
     if len(context) > MAX_CONTEXT_CHARACTERS:
         raise _Malformed(f"the context is over the limit of {MAX_CONTEXT_CHARACTERS:,} characters")
+    if not text.strip():
+        raise _Malformed("the question is empty")
     name = _label(row, "id", "qid")
     if row.get("is_impossible") is True:
         raise _Malformed(
@@ -148,7 +150,7 @@ def _golds(row: Row) -> list[Mention]:
 
 
 def _offset(value: Any) -> int | None:
-    if _is_blank(value):
+    if _is_blank(value) or str(value).lower() in ("na", "n/a", "nan", "null", "none"):
         return None
     if not (number := float(value)).is_integer():
         raise ValueError(value)
