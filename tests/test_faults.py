@@ -76,6 +76,8 @@ def test_a_run_that_raises_stops_no_other_and_alone_is_tried_again(toy_study, tm
 
     (tmp_path / "raise-1").unlink()
     (tmp_path / "steps").unlink()
+    for file in tmp_path.glob("runs/store/score/*/*/answers.parquet"):
+        file.write_bytes(file.read_bytes()[:100])
     # A second study wants the same run from the same store at the same moment.
     both = [
         start("run", "study.yaml", "--out", out, cwd=tmp_path) for out in ("runs/study", "other")
@@ -95,3 +97,5 @@ def test_a_full_disk_ends_the_study_with_a_clear_message(toy_study, tmp_path):
     assert "error: no space is left" in err
     assert "Traceback" not in err
     assert {run.status for run in Ledger(tmp_path / "runs/study").entries()[0]} == {"pending"}
+    resumed, whole = (InProcess(study, tmp_path / name).run() for name in ("runs", "undisturbed"))
+    assert resumed.digests("adapted/ood_test") == whole.digests("adapted/ood_test")
