@@ -124,13 +124,14 @@ def test_the_budget_is_a_total_and_a_reopened_search_goes_on_as_it_would_have(to
 def test_a_search_goes_on_after_its_choices_are_reordered_and_the_test_split_changes(
     toy_study, toy_files, tmp_path
 ):
-    def study(rates, configs, *splits):
-        data = {split: toy_files / "data" / split for split in ("id_train", "id_val", *splits)}
+    def study(rates, configs, test):
+        data = {split: toy_files / "data" / split for split in ("id_train", "id_val")}
+        data["ood_test"] = toy_files / "data/ood_test" / test
         arms = {"a": {"train.lr": {"choice": rates}}}
         return toy_study(data=data, arms=arms, search={"configs": configs, "seeds": 1})
 
-    InProcess(study([0.1, 0.2, 0.3], 2), tmp_path).run()
-    again = InProcess(study([0.3, 0.1, 0.2], 3, "ood_test"), tmp_path)
+    InProcess(study([0.1, 0.2, 0.3], 2, "fable.jsonl"), tmp_path).run()
+    again = InProcess(study([0.3, 0.1, 0.2], 3, "minutes.jsonl"), tmp_path)
     assert len(again.trials) == 2
     assert len(again.run().trials) == 3
 
