@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import stdtrit
 
-WINNING_CHANCE = 0.2
+WINNING_CHANCE = 0.1
 """A configuration goes on while its chance of ending in the lead is at least this."""
 
 
