@@ -105,7 +105,7 @@ def stock_step(config, batches, tuned, adversary=False):
 def our_step(config, windows, name, steps):
     name, _, support = name.partition(":")
     method = methods()[name]
-    encoder = Encoder(transformers.AutoModel.from_config(config), PRECISION)
+    encoder = Encoder(transformers.AutoModel.from_config(copy.deepcopy(config)), PRECISION)
     model = QAModel(encoder, 0, (encoder.width,) if method.head == "mlp" else ()).to(DEVICE)
     options = method.Options(**{"support": support} if support else {})
     return Trainer(method(options, Setup(model.train(), windows, 0, steps)), Train()).step
