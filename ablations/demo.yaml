@@ -3,7 +3,7 @@ question: Do any of the six methods differ on a small synthetic domain shift?
 data: demo
 model: google/bert_uncased_L-2_H-128_A-2
 seeds: 3
-train: {max_steps: 200, lr: 1e-3, warmup: 0.1, clip: 1.0}
+train: {max_steps: 140, lr: 1e-3, warmup: 0.1, clip: 1.0}
 adapt: {epochs: 5}
 arms:
   baseline: {method: baseline, probes: true}
