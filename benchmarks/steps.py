@@ -6,8 +6,8 @@ It needs only torch, transformers and NumPy, and uses a GPU if there is one. Wei
 Windows are random too, with 60% real tokens, unless --data names a folder of training files.
 
 course  the stock QA model in fp32, padded to 384; an adversary takes a second encoder pass
-tuned   the step of transformers' Trainer at its best: SDPA, padding to the batch's longest window,
-        fused AdamW, and bf16 where it is native
+tuned   the stock QA model with SDPA, padding to the batch's longest window, fused AdamW, and bf16
+        where it is native
 limit   the step's matrix products, at the rate of this machine's best one
 """
 
