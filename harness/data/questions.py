@@ -138,8 +138,12 @@ class Questions:
     def numbers(self, column: str) -> Ints:
         return np.asarray(self.table[column].to_numpy())
 
-    def classes(self, column: str) -> tuple[Ints, tuple[str, ...]]:
-        return classes_of(self.table[column])
+    @cached_property
+    def domains(self) -> tuple[Ints, tuple[str, ...]]:
+        """Each question's domain as an index into the sorted names, and those names."""
+        encoded = self.table["domain"].combine_chunks().dictionary_encode()
+        names, rank = np.unique(encoded.dictionary.to_pylist(), return_inverse=True)
+        return rank[encoded.indices.to_numpy()], tuple(names.tolist())
 
     @cached_property
     def contexts(self) -> list[str]:
@@ -156,7 +160,7 @@ class Questions:
 
     def by_domain(self, scores: np.ndarray[Any, Any]) -> dict[str, dict[str, Any]]:
         """The mean `f1` and `em` of each domain that has any scores, and its `questions`."""
-        domain, names = self.classes("domain")
+        domain, names = self.domains
         counted = ~np.isnan(scores[:, 0])
         groups = {name: scores[counted & (domain == index)] for index, name in enumerate(names)}
         return {
@@ -166,7 +170,7 @@ class Questions:
         }
 
     def count_by_domain(self, rows: Ints) -> dict[str, int]:
-        domain, names = self.classes("domain")
+        domain, names = self.domains
         return dict(
             zip(names, np.bincount(domain[rows], minlength=len(names)).tolist(), strict=True)
         )
@@ -175,10 +179,3 @@ class Questions:
         """The rows whose question and context also stand in an earlier split."""
         seen = [np.empty(0, np.uint64), *(split.numbers("pair") for split in earlier)]
         return np.flatnonzero(np.isin(self.numbers("pair"), np.concatenate(seen)))
-
-
-def classes_of(labels: pa.ChunkedArray) -> tuple[Ints, tuple[str, ...]]:
-    """Text labels as indices into their sorted names."""
-    encoded = labels.combine_chunks().dictionary_encode()
-    names, rank = np.unique(encoded.dictionary.to_pylist(), return_inverse=True)
-    return rank[encoded.indices.to_numpy()], tuple(names.tolist())

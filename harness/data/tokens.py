@@ -110,7 +110,7 @@ class Corpus:
 
     @cached_property
     def tokens(self) -> Tokens:
-        domain, domains = self.questions.classes("domain")
+        domain, domains = self.questions.domains
         with np.load(self.folder / "index.npz") as index:
             return Tokens(
                 template=Template(**self.facts["template"]),

@@ -15,6 +15,11 @@ PACKED_FAMILIES = ("bert", "distilbert", "roberta")
 """Other families also work, padded to each batch's longest window."""
 
 
+def first_position(model: Any) -> int:
+    """0, but RoBERTa counts its positions from just after its padding index."""
+    return int(getattr(getattr(model.base_model, "embeddings", None), "padding_idx", -1) + 1)
+
+
 class Unpadded(nn.Module):
     """Runs a transformers model on a `Batch`, and gives its outputs as one row a token."""
 
@@ -30,8 +35,7 @@ class Unpadded(nn.Module):
         if self.packed:
             AttentionInterface.register("packed", packed_attention)
             model.set_attn_implementation("packed")
-            # RoBERTa counts its positions from just after its padding index.
-            self._first_position = getattr(model.base_model.embeddings, "padding_idx", -1) + 1
+            self._first_position = first_position(model)
         for parent in list(model.modules()):
             for name, child in parent.named_children():
                 if type(child) is nn.Dropout:

@@ -17,7 +17,7 @@ from harness.training.order import count_steps
 
 # A whole GPU's sustained FLOP/s on these models. These two are assumptions, not measurements.
 _GPU_RATE = {"bf16": 6e13, "fp32": 1.2e13}
-# Work outside the matrix products, as the FLOPs that take a CPU as long, fitted on two encoders.
+# Work outside the matrix products, as the FLOPs that take a CPU as long. These are estimates.
 _PER_ACTIVATION, _PER_PARAMETER = 4500, 150
 
 

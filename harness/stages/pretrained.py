@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.errors import InputError
+from harness.qa.encoder import first_position
 from harness.qa.hardware import CPU
 from harness.qa.streams import seeded
 from harness.stages.chain import Stage
@@ -97,9 +98,8 @@ def quiet_transformers() -> Iterator[None]:
 
 def longest_input(model: Any) -> int:
     """The most tokens that a transformers model takes."""
-    skipped = getattr(getattr(model.base_model, "embeddings", None), "padding_idx", -1) + 1
     positions = getattr(model.config, "max_position_embeddings", -1)
-    return int(positions - skipped) if positions > 0 else 1 << 30
+    return int(positions - first_position(model)) if positions > 0 else 1 << 30
 
 
 def encoder_stage(pretrained: Pretrained) -> Stage:

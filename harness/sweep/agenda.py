@@ -73,10 +73,10 @@ class Agenda:
             for arm in study.arms:
                 if not arm.info.searched:
                     self._add(self._run(arm, replace(self.jobs[arm.info.name][0], seed=seed)))
-        self.tunings = open_tunings(study, binder, self.jobs, self.selection, journal)
-        self.searching = deque(self.tunings)
+        tunings = open_tunings(study, binder, self.jobs, self.selection, journal)
+        self.searching = deque(tunings)
         """The searches that have not named their winner yet."""
-        for tuning in self.tunings:
+        for tuning in tunings:
             for candidate, job, outcome in tuning.history():
                 self._record(self._run(tuning.arm, job, (tuning, candidate)), outcome)
             for candidate in tuning.search.candidates.values():
