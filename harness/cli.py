@@ -160,11 +160,12 @@ def predict(
     seed: Seed = None,
     stage: Stage = "adapted",
     min_answer_tokens: Annotated[int | None, Option(min=1, max=30)] = None,
+    ensemble: Annotated[bool, Option("--ensemble", help="Let all the arm's seeds vote.")] = False,
 ) -> None:
     """Answer the questions of a file."""
     from harness.commands.models import Choice, predict
 
-    count = predict(model, data, out, Choice(arm, seed, stage), min_answer_tokens)
+    count = predict(model, data, out, Choice(arm, seed, stage), min_answer_tokens, ensemble)
     say(f"Wrote {count:,} answers to {out}")
 
 
@@ -175,7 +176,7 @@ def export(
     out: Annotated[Path | None, Option(help="[default: DIR/export/ARM]")] = None,
     seed: Seed = None,
     stage: Stage = "adapted",
-    domain: Annotated[str | None, Option(help="Whose head, after `head` adaptation.")] = None,
+    domain: Annotated[str | None, Option(help="Whose weights, if each has its own.")] = None,
 ) -> None:
     """Write a run's model for AutoModelForQuestionAnswering."""
     from harness.commands.models import Choice, export

@@ -50,6 +50,11 @@ class Train:
     eval_every: int = setting(5000, "Steps between scorings of `id_val`.", ge=1)
     balanced: bool = setting(False, "Give each domain an equal share of every batch.")
     domains: tuple[str, ...] | None = setting(None, "Train on these domains only.")
+    mix_ood: int = setting(0, "Times that an epoch also holds all of `ood_train`.", ge=0, le=1000)
+    reinit_layers: int = setting(0, "Top layers of the encoder to initialise afresh.", ge=0)
+    average: float = setting(
+        0.0, "Keep a moving average of the weights, over about this share of steps.", ge=0, le=1
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,6 +66,7 @@ class Adapt:
     epochs: float = setting(10.0, "finetune: passes over `ood_train`.", gt=0)
     batch_size: int | None = setting(None, "finetune. Unset: `train.batch_size`.", ge=1)
     eval_every: int = setting(100, "finetune: steps between scorings of `ood_val`.", ge=1)
+    per_domain: bool = setting(False, "finetune: one model for each domain of `ood_train`.")
     steps: int = setting(50, "head: SGD steps on each domain's support set.", ge=0)
     support_size: int = setting(127, "head: windows drawn from an `id_train` domain.", ge=1)
 
@@ -92,6 +98,7 @@ class Settings:
     max_answer_tokens: int = setting(30, "The longest answer.", ge=1)
     probes: bool = setting(False, "Train unused discriminators passively, and probe `h`.")
     precision: Literal["auto", "bf16", "fp32"] = setting("auto", "auto: bf16 if it is native.")
+    compile: bool = setting(False, "On a GPU: flash attention and CUDA graphs. Experimental.")
     windows: Windowing = Windowing()
     train: Train = Train()
     adapt: Adapt = Adapt()

@@ -125,14 +125,15 @@ def after_training(name, **options):
 
 
 def test_lambda_moves_each_discriminator_the_way_it_should():
-    # A D_qt that learns would chase the encoder, so it is held still to show the encoder's push.
-    friendly = {"lambda_adv": 0, "discriminator_lr": 1e-12, "discriminator_depth": 0}
+    # A discriminator that learns would chase the encoder, so it is held still to show the push.
+    still = {"discriminator_lr": 1e-12, "discriminator_depth": 0}
+    friendly = still | {"lambda_adv": 0}
     passive = after_training("friendly-kl", lambda_friend=0, **friendly)
-    bystander, adversary = (after_training("adversarial", lambda_adv=x) for x in (0, 5))
+    bystander, adversary = (after_training("adversarial", lambda_adv=x, **still) for x in (0, 5))
     kl = after_training("friendly-kl", lambda_friend=1, **friendly)
     nll = after_training("friendly-nll", lambda_friend=1, **friendly)
     assert adversary["domain"]["kl"] < bystander["domain"]["kl"] / 2  # Towards chance.
-    assert adversary["domain"]["nll"] > bystander["domain"]["nll"]
+    assert adversary["domain"]["nll"] == pytest.approx(math.log(3), abs=0.02)
     assert kl["type"]["kl"] > 2 * passive["type"]["kl"]  # Sure, right or wrong.
     assert nll["type"]["nll"] < passive["type"]["nll"] / 2  # Right.
 

@@ -10,7 +10,7 @@ from torch.nn.functional import cross_entropy
 from torch.nn.utils.rnn import pad_sequence
 from torch.testing import assert_close
 
-from harness.qa import attention
+from harness.qa import attention, dropout, layers
 from harness.qa.batch import Batch, Layout
 from harness.qa.dropout import Dropout, keep_mask
 from harness.qa.encoder import Encoder
@@ -34,14 +34,16 @@ def padded_inputs(batch, config):
 @pytest.mark.parametrize("family", ["distilbert", "bert", "roberta", "electra"])
 def test_outputs_and_gradients_equal_the_stock_padded_model(family, form, monkeypatch):
     # The form for GPUs is plain PyTorch, so a CPU can check it too.
-    monkeypatch.setattr(attention, "window_by_window", getattr(attention, form))
+    if form == "all_at_once":
+        monkeypatch.setattr(attention, "window_by_window", attention.all_at_once)
+        monkeypatch.setattr(layers, "with_filler", lambda rows: rows)
     torch.manual_seed(0)
     stock = transformers.AutoModel.from_config(toy_config(family, dropout=0.0)).double()
     ours = Encoder(copy.deepcopy(stock))
     batch = Batch(toy_windows()[:7], CPU)
     inputs = padded_inputs(batch, stock.config)
     assert not inputs["attention_mask"].all()
-    assert ours.packed == (family != "electra")
+    assert bool(ours.layers) == (family != "electra")
 
     expected = stock(**inputs, output_hidden_states=True).hidden_states
     expected = [layer[inputs["attention_mask"].bool()] for layer in expected]
@@ -49,8 +51,8 @@ def test_outputs_and_gradients_equal_the_stock_padded_model(family, form, monkey
     assert_close(found, expected)
 
     direction = torch.randn_like(found[-1])
-    for layers in (found, expected):
-        (layers[-1] * direction).sum().backward()
+    for states in (found, expected):
+        (states[-1] * direction).sum().backward()
     gradients = [{n: p.grad for n, p in m.named_parameters()} for m in (ours.model, stock)]
     assert_close(*gradients)
 
@@ -63,11 +65,26 @@ def test_attention_with_dropout_is_plain_attention_times_the_mask(monkeypatch):
         return masks[-1]
 
     monkeypatch.setattr(attention, "keep_mask", remembered)
-    q, k, v = torch.randn(3, 9, 2, 4).unbind()
-    found = attention.window_by_window(q, k, v, Layout([5, 4], CPU), 0.5, 0.3)
-    for rows, mask in zip((slice(0, 5), slice(5, 9)), masks, strict=True):
-        weights = torch.einsum("ihd,jhd->hij", q[rows], k[rows]).mul(0.5).softmax(-1) * mask
-        assert_close(found[rows], torch.einsum("hij,jhd->ihd", weights, v[rows]))
+    qkv = torch.randn(9, 3, 2, 4)
+    found = attention.window_by_window(qkv, Layout([5, 4], CPU), 0.25)
+    for rows, (mask, _) in zip((slice(0, 5), slice(5, 9)), masks, strict=True):
+        q, k, v = qkv[rows].unbind(1)
+        weights = torch.einsum("ihd,jhd->hij", q, k).softmax(-1) * mask[:, : len(q), : len(q)]
+        assert_close(found[rows], torch.einsum("hij,jhd->ihd", weights / 0.75, v))
+
+
+@pytest.mark.parametrize("family", ["distilbert", "bert"])
+def test_dropout_is_where_the_stock_model_has_it(family, monkeypatch):
+    # With a mask that keeps everything, each dropout shows as its own scale.
+    rates = {"attention_dropout": 0.5, "attention_probs_dropout_prob": 0.5}
+    config = toy_config(family, dropout=0.2, **rates)
+    stock = transformers.AutoModel.from_config(config, attn_implementation="eager").train()
+    ours, batch = Encoder(copy.deepcopy(stock)), Batch(toy_windows()[:3], CPU)
+    for module in (attention, dropout):
+        monkeypatch.setattr(module, "keep_mask", lambda x, p: (torch.ones_like(x), 1 / (1 - p)))
+    monkeypatch.setattr(torch.nn.functional, "dropout", lambda x, p, *_, **__: x / (1 - p))
+    expected = batch.layout.unpad(stock(**padded_inputs(batch, config))[0])
+    assert_close(ours(batch)[-1], expected, atol=1e-4, rtol=1e-4)
 
 
 def test_dropout_drops_its_share_independently_and_keeps_the_mean():
@@ -97,6 +114,20 @@ def test_bf16_gives_nearly_the_fp32_logits_in_full_precision():
     assert quick.dtype == torch.float32
     assert not torch.equal(quick, exact)
     assert np.corrcoef(quick.detach().flatten(), exact.detach().flatten())[0, 1] > 0.999
+
+
+@pytest.mark.parametrize("hidden", [(), (16,)])
+def test_bf16_gives_nearly_the_fp32_gradient_of_every_parameter(hidden):
+    # Thousands of tokens, since a sum over them that is kept in bf16 goes wrong only then.
+    batch, gradients = Batch(toy_windows(400), CPU), []
+    for precision in ("fp32", "bf16"):
+        model = toy_model(precision=precision, hidden=hidden).eval()
+        model(batch).square().mean().backward()
+        gradients.append({name: weight.grad for name, weight in model.named_parameters()})
+    exact, quick = gradients
+    for name in exact:
+        if not name.endswith("k_lin.bias"):  # Softmax cancels it, so its gradient is 0.
+            assert (quick[name] - exact[name]).norm() < 0.1 * exact[name].norm(), name
 
 
 def test_bf16_is_chosen_only_where_it_is_native():

@@ -1,7 +1,7 @@
 """Several studies' ledgers as one."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from harness.errors import InputError
@@ -45,15 +45,14 @@ def merge(
     manifest = first.model_copy(
         update={
             "name": " + ".join(labels),
-            "question": " ".join(
-                dict.fromkeys(m.question for m in manifests.values() if m.question)
-            )
-            or None,
+            "question": _joined(m.question for m in manifests.values()),
+            "note": _joined(m.note for m in manifests.values()),
             "arms": tuple(arms.values()),
             "reference": f"{labels[0]}/{first.reference}"
             if family in clashing
             else first.reference,
             "seeds": tuple(sorted({seed for m in manifests.values() for seed in m.seeds})),
+            "ensemble": any(m.ensemble for m in manifests.values()),
             "synthetic": any(m.synthetic for m in manifests.values()),
             "wandb": None,
             "study": {label: m.study for label, m in manifests.items()},
@@ -106,6 +105,10 @@ def _renamed(item: Named, label: str, clashing: set[str]) -> Named:
     return item.model_copy(
         update={field: f"{label}/{name}" for field, name in item if field in fields}
     )
+
+
+def _joined(texts: Iterable[str | None]) -> str | None:
+    return " ".join(dict.fromkeys(filter(None, texts))) or None
 
 
 def _pooled(mappings: list[dict[str, Any]]) -> dict[str, str]:

@@ -172,11 +172,11 @@ def scored_stages(entry: RunEntry) -> Iterator[tuple[str, str, Record]]:
 
 
 def curve_phases(entry: RunEntry) -> list[str]:
-    return [
-        phase
-        for phase in ("train", "adapt")
-        if phase in entry.stages and "curves.parquet" in entry.stages[phase].files
-    ]
+    return [role for role, record in entry.stages.items() if _has_curves(record)]
+
+
+def _has_curves(record: Record) -> bool:
+    return record.kind in ("train", "adapt") and "curves.parquet" in record.files
 
 
 def load_results(folder: str | Path) -> Results:

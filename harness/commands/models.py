@@ -13,16 +13,17 @@ from harness.data.sources import sources_of
 from harness.data.tokens import Corpus, write_tokens
 from harness.errors import InputError, unknown
 from harness.qa.decoding import predict_spans
-from harness.qa.encoder import PretrainedQA
+from harness.qa.encoder import PretrainedQA, longest_input
 from harness.qa.hardware import detect
 from harness.qa.model import QAModel
+from harness.qa.voting import vote
 from harness.qa.windows import Ints, Windows
 from harness.settings import OTHER_DOMAINS, Settings, Windowing
 from harness.spec.fields import build
-from harness.stages.bench import WEIGHTS, build_model, load_into, load_weights, weights_under
-from harness.stages.pretrained import Pretrained, longest_input, quiet_transformers
-from harness.stages.score import Heads, adapted_heads, predict_by_domain, weights_of
-from harness.store.store import Damaged
+from harness.stages.bench import WEIGHTS, build_model, load_into
+from harness.stages.fitted import Fitted
+from harness.stages.pretrained import Pretrained, quiet_transformers
+from harness.store.store import Damaged, Store
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,9 @@ class Choice:
 @dataclass(frozen=True)
 class StoredModel:
     model: QAModel
-    heads: Heads
+    """Its weights are not set yet."""
+    fitted: Fitted
+    store: Store
     settings: Settings
     encoder_folder: Path
 
@@ -58,29 +61,51 @@ class StoredModel:
         entry = next((e for e in results.entries if (e.arm, e.seed) == (arm, seed)), None)
         if entry is None or entry.status not in ("done", "diverged"):
             raise InputError(f"{folder} has no finished run of {arm} on seed {seed}.")
-        adapted = entry.stages.get("adapt") if choice.stage == "adapted" else None
-        weights = weights_of(entry.stages["train"], adapted)
-        if WEIGHTS not in weights.files:
+        if choice.stage == "zero_shot" and entry.settings.get("train.mix_ood"):
+            raise InputError(f"{entry.run} trained on ood_train, so it has no zero-shot model.")
+        adapted = {role: record for role, record in entry.stages.items() if record.kind == "adapt"}
+        fitted = Fitted(entry.stages["train"], adapted if choice.stage == "adapted" else {})
+        if any(WEIGHTS not in r.files for r in (fitted.trained, *fitted.adapted.values())):
             raise InputError(
                 f"{entry.run} diverged before its first checkpoint, so it has no model."
             )
-        settings = build(Settings, entry.settings | {"precision": hardware.precision("auto")})
+        here = {"precision": hardware.precision("auto"), "compile": False}
+        settings = build(Settings, entry.settings | here)
         try:
             encoder_folder = results.store.folder(entry.stages["encoder"])
-            model = build_model(encoder_folder, settings, seed, hardware.device)
-            load_into(model, weights_under("model", load_weights(results.store, weights)))
-            heads = adapted_heads(results.store, adapted)
+            for domain in (None, *fitted.domains):
+                fitted.weights(results.store, domain)
         except Damaged:
             raise InputError(
                 f"the weights of {entry.run} were freed or are damaged. `harness run --weights` "
                 "makes them again."
             ) from None
-        say(f"Using {entry.run}, {'adapted' if adapted else 'zero-shot'}.", stderr=True)
-        return cls(model, heads, settings, encoder_folder)
+        is_adapted = fitted.adapted or settings.train.mix_ood
+        say(f"Using {entry.run}, {'adapted' if is_adapted else 'zero-shot'}.", stderr=True)
+        model = build_model(encoder_folder, settings, seed, hardware.device)
+        return cls(model, fitted, results.store, settings, encoder_folder)
+
+    def spans(self, windows: Windows, shortest: int | None) -> Ints:
+        own = self.fitted.domains
+        strangers = set(windows.tokens.domains).difference(own)
+        if own and strangers and OTHER_DOMAINS not in own:
+            raise InputError(
+                f"this run is adapted to each of {', '.join(own)}, but not to {min(strangers)}. "
+                "Name the file after one of those, or take the model from before adaptation with "
+                "--stage zero_shot."
+            )
+        shortest = shortest or self.settings.min_answer_tokens
+        settings = replace(self.settings, min_answer_tokens=shortest)
+        return self.fitted.predict(self.store, self.model, windows, settings, lambda _: None)
 
 
-def predict(model: str, data: Path, out: Path, choice: Choice, shortest: int | None) -> int:
+def predict(
+    model: str, data: Path, out: Path, choice: Choice, shortest: int | None, ensemble: bool
+) -> int:
     """Returns the number of questions answered."""
+    is_study = Path(model, "study.json").is_file()
+    if ensemble and (choice.seed is not None or not is_study):
+        raise InputError("--ensemble takes every seed of a study's output folder, and no --seed.")
     sources = sources_of(str(data), Path())
     if out.is_dir() or any(out.resolve() == source.path.resolve() for source in sources):
         raise InputError(f"--out {out} must be a new file for the predictions.")
@@ -92,25 +117,19 @@ def predict(model: str, data: Path, out: Path, choice: Choice, shortest: int | N
             corpus = Corpus(questions, folder, facts)
             return corpus, Windows.cut(corpus.tokens, shape)
 
-        spans: Ints
-        if Path(model, "study.json").is_file():
-            stored = StoredModel.load(Path(model), choice)
-            settings = stored.settings
-            settings = replace(settings, min_answer_tokens=shortest or settings.min_answer_tokens)
-            corpus, windows = cut(stored.encoder_folder, settings.windows)
-            strangers = set(corpus.tokens.domains) - stored.heads.keys()
-            if stored.heads and strangers and OTHER_DOMAINS not in stored.heads:
-                raise InputError(
-                    f"this run has an adapted head for {', '.join(stored.heads)}, but none for "
-                    f"{min(strangers)}. Name the file after one of those, or take the shared "
-                    "head with --stage zero_shot."
-                )
-            spans = predict_by_domain(stored.model, stored.heads, windows, settings, lambda _: None)
+        if is_study:
+            seeds = load_results(model).manifest.seeds if ensemble else (choice.seed,)
+            members: list[list[str | None]] = []
+            for seed in seeds:
+                stored = StoredModel.load(Path(model), replace(choice, seed=seed))
+                if not members:
+                    corpus, windows = cut(stored.encoder_folder, stored.settings.windows)
+                members.append(corpus.answers(stored.spans(windows, shortest)))
+            answers = [given[vote(given)] for given in zip(*members, strict=True)]
         else:
             reader, shape = _pretrained_reader(Pretrained.find(model, Path()), folder)
             corpus, windows = cut(folder, shape)
-            spans = predict_spans(reader, windows, shortest or 1)
-        answers = corpus.answers(spans)
+            answers = corpus.answers(predict_spans(reader, windows, shortest or 1))
     write_predictions({name: a or "" for name, a in zip(ids, answers, strict=True)}, out)
     return len(ids)
 
@@ -140,15 +159,15 @@ def export(folder: Path, choice: Choice, domain: str | None, out: Path) -> None:
             "transformers' QA models have a linear span head, and this run's is an MLP. "
             "`harness predict` can use it."
         )
-    if stored.heads and domain is None:
+    own = stored.fitted.domains
+    if own and domain is None:
         raise InputError(
-            f"this run has a head for each domain. Choose one with --domain "
-            f"({', '.join(stored.heads)}), or take the shared head with --stage zero_shot."
+            f"this run is adapted to each domain apart. Choose one with --domain "
+            f"({', '.join(own)}), or take the model from before adaptation with --stage zero_shot."
         )
-    if domain is not None:
-        if domain not in stored.heads:
-            raise unknown("domain with a head of its own:", domain, stored.heads)
-        load_into(head, stored.heads[domain])
+    if domain is not None and domain not in own:
+        raise unknown("domain with weights of its own:", domain, own)
+    load_into(stored.model, stored.fitted.weights(stored.store, domain) or {})
     model = Pretrained(str(stored.encoder_folder)).load("AutoModelForQuestionAnswering")
     load_into(model.base_model, dict(stored.model.encoder.model.named_parameters()))
     load_into(model.qa_outputs, dict(head.out.named_parameters()))

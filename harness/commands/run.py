@@ -139,6 +139,7 @@ def _manifest(
     return Manifest(
         name=study.name,
         question=design.question,
+        note=design.note,
         store=store.uri if store.is_remote else os.path.relpath(store.local, out.resolve()),
         arms=tuple(arm.info for arm in study.arms),
         reference=study.reference,
@@ -147,6 +148,7 @@ def _manifest(
         selection_split=agenda.selection[1],
         reported_split=jobs[0].inputs.reported or "",
         margin=design.margin,
+        ensemble=design.ensemble,
         synthetic=any(job.settings.data == "demo" for job in jobs),
         wandb=design.wandb.model_dump() if design.wandb else None,
         study=study.given,

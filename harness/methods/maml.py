@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.func import functional_call
 
 from harness.methods.base import Losses, Method, Setup
-from harness.qa.batch import Batch, Layout, in_batches
+from harness.qa.batch import Batch, Layout, in_batches, with_filler
 from harness.qa.model import QAModel, SpanHead, evaluating, span_loss
 from harness.qa.streams import stream
 from harness.qa.windows import Ints, Windows
@@ -34,11 +34,17 @@ class MamlOptions:
 
 
 class Features:
-    """Encoded windows, on which a head can be scored without running the encoder again."""
+    """Encoded windows, on which a head can be scored without running the encoder again.
 
-    def __init__(self, windows: Iterable[Encoded]) -> None:
+    A `support` set is read many times and never decoded, so it takes autocast's precision.
+    """
+
+    def __init__(self, windows: Iterable[Encoded], support: bool = True) -> None:
         _, states, labels = zip(*windows, strict=True)
-        self.states, self.labels = torch.cat(states), torch.stack(labels)
+        self._rough = support and torch.is_autocast_enabled(states[0].device.type)
+        if self._rough:
+            states = tuple(window.bfloat16() for window in states)
+        self.states, self.labels = with_filler(torch.cat(states)), torch.stack(labels)
         self.layout = Layout([len(window) for window in states], self.states.device)
 
     @classmethod
@@ -49,7 +55,8 @@ class Features:
 
     def losses(self, head: SpanHead, weights: Weights) -> Tensor:
         """[B] each window's L_QA under a head with these weights."""
-        return span_loss(functional_call(head, weights, (self.states,)), self.layout, self.labels)
+        logits = functional_call(head, weights, (self.states, self._rough))
+        return span_loss(logits[: self.layout.tokens], self.layout, self.labels)
 
 
 def by_window(batch: Batch, states: Tensor) -> list[Encoded]:
@@ -101,7 +108,7 @@ class Maml(Method):
                 weights = inner_loop(
                     head, support, options.inner_steps, options.inner_lr, options.second_order
                 )
-            query_losses.append(Features(queries).losses(head, weights))
+            query_losses.append(Features(queries, support=False).losses(head, weights))
             if options.support == "recycled":
                 self._recent[domain].extend((q, h.detach().clone(), y) for q, h, y in queries)
         qa = torch.cat(query_losses).mean()

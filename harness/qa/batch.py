@@ -17,7 +17,16 @@ _INFERENCE_TOKENS = {"cpu": 2048, "cuda": 32768}
 def upload(array: Ints, device: torch.device) -> Tensor:
     """Copy to the device without making the host wait for it."""
     tensor = torch.from_numpy(np.ascontiguousarray(array, dtype=np.int64))
-    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
+    return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
+
+
+def with_filler(rows: Tensor) -> Tensor:
+    """On a CPU, [T, width] with up to 3% or 63 more rows of zeros, to make one of a few sizes.
+
+    oneDNN builds and keeps a kernel for each size that it meets, which costs time and memory.
+    """
+    missing = -len(rows) % max(64, 1 << len(rows).bit_length() >> 6)
+    return torch.nn.functional.pad(rows, (0, 0, 0, missing)) if missing and rows.is_cpu else rows
 
 
 class Layout:
@@ -25,7 +34,7 @@ class Layout:
 
     def __init__(self, lengths: Sequence[int], device: torch.device) -> None:
         self.lengths = list(lengths)
-        self.longest = max(self.lengths)
+        self.tokens, self.longest = sum(self.lengths), max(self.lengths)
         self.device = device
         self._starts = np.cumsum(self.lengths) - self.lengths
 
@@ -36,7 +45,7 @@ class Layout:
     @cached_property
     def positions(self) -> Ints:
         """[T] each token's place in its window."""
-        return np.arange(sum(self.lengths)) - self.spread(self._starts)
+        return np.arange(self.tokens) - self.spread(self._starts)
 
     @cached_property
     def starts(self) -> Tensor:

@@ -52,7 +52,7 @@ def predict_spans(
     with evaluating(model):
         for batch in in_batches(windows, model.device):
             found.append(best_spans(model(batch), batch, shortest, longest))
-            tick(sum(batch.layout.lengths))
+            tick(batch.layout.tokens)
     scores, spans = (torch.cat(column).cpu().numpy() for column in zip(*found, strict=True))
     spans += (windows.first - windows.context_start)[:, None]
     ranked = np.lexsort((windows.first, -scores, windows.question))

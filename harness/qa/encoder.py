@@ -7,12 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from harness.qa.attention import packed_attention
 from harness.qa.batch import Batch, upload
 from harness.qa.dropout import Dropout
-
-PACKED_FAMILIES = ("bert", "distilbert", "roberta")
-"""Other families also work, padded to each batch's longest window."""
+from harness.qa.layers import layers_of, run_compiled, run_layers
+from harness.qa.streams import seeded
 
 
 def first_position(model: Any) -> int:
@@ -20,22 +18,24 @@ def first_position(model: Any) -> int:
     return int(getattr(getattr(model.base_model, "embeddings", None), "padding_idx", -1) + 1)
 
 
+def longest_input(model: Any) -> int:
+    """The most tokens that a transformers model takes."""
+    positions = getattr(model.config, "max_position_embeddings", -1)
+    return int(positions - first_position(model)) if positions > 0 else 1 << 30
+
+
 class Unpadded(nn.Module):
-    """Runs a transformers model on a `Batch`, and gives its outputs as one row a token."""
+    """Runs a transformers model on a `Batch`, and gives its outputs as one row a token.
 
-    def __init__(self, model: Any, precision: str = "fp32") -> None:
-        # Importing transformers' models takes seconds, which planning a study should not pay.
-        from transformers import AttentionInterface
+    A model that `layers_of` does not know runs its own forward pass, padded to the batch's longest
+    window. `compiled` is for a known one, on a GPU and in bf16.
+    """
 
+    def __init__(self, model: Any, precision: str = "fp32", compiled: bool = False) -> None:
         super().__init__()
-        self.model = model
-        self.precision = precision
-        self.packed = model.config.model_type in PACKED_FAMILIES
+        self.model, self.precision, self.compiled = model, precision, compiled
+        self.layers = layers_of(model.base_model)
         self._has_segments = "token_type_ids" in inspect.signature(model.forward).parameters
-        if self.packed:
-            AttentionInterface.register("packed", packed_attention)
-            model.set_attn_implementation("packed")
-            self._first_position = first_position(model)
         for parent in list(model.modules()):
             for name, child in parent.named_children():
                 if type(child) is nn.Dropout:
@@ -49,25 +49,27 @@ class Unpadded(nn.Module):
         enabled = self.precision == "bf16"
         return torch.autocast(self.device.type, torch.bfloat16, enabled, cache_enabled=False)
 
-    def call(self, batch: Batch, **options: Any) -> Any:
-        """The model's own output. `rows` takes any of its tensors to [T, ...]."""
-        inputs = {"input_ids": batch.ids}
-        if self._has_segments:
-            inputs["token_type_ids"] = batch.segments
-        if self.packed:
-            positions = batch.layout.positions + self._first_position
-            inputs["position_ids"] = upload(positions, batch.device)
-            inputs = {name: tensor[None] for name, tensor in inputs.items()}
-            options["layout"] = batch.layout
-        else:
-            fills = {"input_ids": self.model.config.pad_token_id or 0, "token_type_ids": 0}
-            inputs = {name: batch.layout.pad(row, fills[name]) for name, row in inputs.items()}
-            inputs["attention_mask"] = batch.layout.mask.long()
+    def packed(self, batch: Batch) -> list[Tensor]:
+        """The embeddings, then each layer's states: [T, width] each."""
+        positions = upload(batch.layout.positions + first_position(self.model), batch.device)
+        inputs = {name: row[None] for name, row in self._inputs(batch).items()}
+        embedded = self.model.base_model.embeddings(**inputs, position_ids=positions[None])[0]
+        given = self.layers, embedded, batch.layout, self.model.training
         with self.autocast():
-            return self.model(**inputs, **options)
+            if self.compiled:
+                return [embedded, *run_compiled(*given, longest_input(self.model))]
+            return [embedded, *run_layers(*given)]
 
-    def rows(self, output: Tensor, batch: Batch) -> Tensor:
-        return output.squeeze(0) if self.packed else batch.layout.unpad(output)
+    def padded(self, batch: Batch, **options: Any) -> Any:
+        """The model's own output, whose tensors are [B, L, ...]."""
+        fills = {"input_ids": self.model.config.pad_token_id or 0, "token_type_ids": 0}
+        inputs = {n: batch.layout.pad(row, fills[n]) for n, row in self._inputs(batch).items()}
+        with self.autocast():
+            return self.model(**inputs, attention_mask=batch.layout.mask.long(), **options)
+
+    def _inputs(self, batch: Batch) -> dict[str, Tensor]:
+        segments = {"token_type_ids": batch.segments} if self._has_segments else {}
+        return {"input_ids": batch.ids} | segments
 
 
 class Encoder(Unpadded):
@@ -78,7 +80,9 @@ class Encoder(Unpadded):
         precision: str = "fp32",
         dropout: float = 0.1,
         attention_dropout: float | None = None,
+        compiled: bool = False,
     ) -> "Encoder":
+        # Importing transformers' models takes seconds, which planning a study should not pay.
         from transformers import AutoConfig, AutoModel
 
         config = AutoConfig.from_pretrained(folder)
@@ -89,7 +93,7 @@ class Encoder(Unpadded):
         model = AutoModel.from_pretrained(folder, config=config, dtype=torch.float32)
         if hasattr(model, "pooler"):
             model.pooler = None
-        return cls(model, precision)
+        return cls(model, precision, compiled)
 
     @property
     def width(self) -> int:
@@ -97,8 +101,26 @@ class Encoder(Unpadded):
 
     def forward(self, batch: Batch) -> list[Tensor]:
         """The embeddings, then each layer's states: [T, width] each."""
-        output = self.call(batch, output_hidden_states=True)
-        return [self.rows(layer, batch) for layer in output.hidden_states]
+        if self.layers:
+            return self.packed(batch)
+        output = self.padded(batch, output_hidden_states=True)
+        return [batch.layout.unpad(layer) for layer in output.hidden_states]
+
+    def forget_top(self, count: int, seed: int) -> None:
+        """Initialise the last `count` layers afresh, as transformers would a new model's."""
+        config = self.model.config
+        stacks = (m for m in self.model.modules() if isinstance(m, nn.ModuleList))
+        stack = next((m for m in stacks if len(m) == config.num_hidden_layers), None)
+        if stack is None:
+            raise ValueError(f"train.reinit_layers: {config.model_type}'s layers are not separate")
+        with seeded(seed, "fresh layers", device=self.device):
+            for part in stack[len(stack) - count :].modules():
+                if isinstance(part, nn.Linear):
+                    nn.init.normal_(part.weight, std=getattr(config, "initializer_range", 0.02))
+                    if part.bias is not None:
+                        nn.init.zeros_(part.bias)
+                elif isinstance(part, nn.LayerNorm):
+                    part.reset_parameters()
 
 
 class PretrainedQA(Unpadded):
@@ -106,5 +128,8 @@ class PretrainedQA(Unpadded):
 
     def forward(self, batch: Batch) -> Tensor:
         """[T, 2] start and end logits."""
-        output = self.call(batch)
-        return self.rows(torch.stack([output.start_logits, output.end_logits], -1), batch).float()
+        if self.layers:
+            logits: Tensor = self.model.qa_outputs(self.packed(batch)[-1].float())
+            return logits
+        output = self.padded(batch)
+        return batch.layout.unpad(torch.stack([output.start_logits, output.end_logits], -1)).float()

@@ -6,9 +6,8 @@ from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
 
-from harness.qa.batch import Batch, Layout
+from harness.qa.batch import Batch, Layout, with_filler
 from harness.qa.encoder import Encoder
 from harness.qa.hardware import CPU
 from harness.qa.streams import seeded
@@ -26,12 +25,15 @@ class SpanHead(nn.Module):
         nn.init.normal_(self.out.weight, std=0.02)
         nn.init.zeros_(self.out.bias)
 
-    def forward(self, states: Tensor) -> Tensor:
+    def forward(self, states: Tensor, rough: bool = False) -> Tensor:
+        """Under bf16 many logits would tie, so the last layer keeps fp32 unless `rough`."""
+        tokens, exact = len(states), self.out.weight.dtype
         for layer in self.hidden:
-            states = layer(states).relu()
-        # In bf16 many logits would tie.
+            states = layer(with_filler(states)).relu()
+        if rough:
+            return self.out.forward(states)[:tokens].to(exact)
         with torch.autocast(states.device.type, enabled=False):
-            return self.out.forward(states.to(self.out.weight.dtype))
+            return self.out.forward(states[:tokens].to(exact))
 
 
 class QAModel(nn.Module):
@@ -56,7 +58,8 @@ def span_loss(logits: Tensor, layout: Layout, labels: Tensor) -> Tensor:
 
     logits [T, 2], labels [B, 2] -> [B]
     """
-    return cross_entropy(layout.pad(logits, -torch.inf), labels, reduction="none").mean(dim=1)
+    log_p = layout.pad(logits, -torch.inf).mT.log_softmax(dim=2)
+    return -log_p.gather(2, labels[..., None]).mean(dim=(1, 2))
 
 
 @contextmanager

@@ -29,6 +29,10 @@ class Ragged:
     def lengths(self) -> Ints:
         return np.diff(self.offsets)
 
+    def joined(self, other: "Ragged") -> "Ragged":
+        offsets = np.concatenate([self.offsets, other.offsets[1:] + len(self.values)])
+        return Ragged(np.concatenate([self.values, other.values]), offsets)
+
 
 @dataclass(frozen=True)
 class Template:
@@ -61,6 +65,20 @@ class Tokens:
     """[Q] indices into `types`."""
     types: tuple[str, ...] = ()
 
+    def joined(self, other: "Tokens") -> "Tokens":
+        """These questions and then the other's, without types. Domains of one name become one."""
+        domains = tuple(dict.fromkeys(self.domains + other.domains))
+        number = np.array([domains.index(name) for name in other.domains])
+        return Tokens(
+            self.template,
+            self.questions.joined(other.questions),
+            self.passages.joined(other.passages),
+            np.concatenate([self.passage, other.passage + len(self.passages.lengths)]),
+            np.concatenate([self.answer, other.answer]),
+            np.concatenate([self.domain, number[other.domain]]),
+            domains,
+        )
+
 
 @dataclass(frozen=True)
 class Windows:
@@ -90,8 +108,18 @@ class Windows:
         return len(self.question)
 
     def __getitem__(self, rows: Ints | NDArray[np.bool_] | slice) -> "Windows":
-        columns = (self.question, self.question_length, self.first, self.context_length)
-        return Windows(self.tokens, *(column[rows] for column in columns))
+        return Windows(self.tokens, *(column[rows] for column in self._columns))
+
+    @property
+    def _columns(self) -> tuple[Ints, Ints, Ints, Ints]:
+        return self.question, self.question_length, self.first, self.context_length
+
+    def joined(self, other: "Windows", times: int) -> "Windows":
+        """These windows, and then the other's several times over."""
+        later = replace(other, question=other.question + len(self.tokens.passage))
+        pairs = zip(self._columns, later._columns, strict=True)
+        columns = (np.concatenate([own, np.tile(added, times)]) for own, added in pairs)
+        return Windows(self.tokens.joined(other.tokens), *columns)
 
     def trainable(self) -> "Windows":
         """Without the questions whose answer is nowhere in their passage."""
@@ -128,8 +156,8 @@ class Windows:
         """All of the windows' token ids, end to end."""
         tokens, template = self.tokens, self.tokens.template
         parts: list[Ints | list[int]] = []
-        columns = (self.question, self.question_length, self.first, self.context_length)
-        for question, asked, first, count in zip(*(c.tolist() for c in columns), strict=True):
+        columns = (column.tolist() for column in self._columns)
+        for question, asked, first, count in zip(*columns, strict=True):
             context = tokens.passages[tokens.passage[question]][first : first + count]
             parts += template.before, tokens.questions[question][:asked], template.between
             parts += context, template.after

@@ -2,7 +2,7 @@
 
 import base64
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from textwrap import indent
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -40,12 +40,13 @@ class Document:
 def compose(findings: Findings, quote_data: bool) -> Document:
     """A part with nothing to show is left out."""
     (other_stage,) = set(STAGES) - {findings.stage}
+    has_other_stage = any(findings.by_domain(arm, other_stage) for arm in findings.arms)
     types = diagnostics.question_types(findings)
     scores = [
         tables.stages(findings),
         tables.robustness(findings),
         tables.by_domain(findings, findings.stage, "em"),
-        tables.by_domain(findings, other_stage, "f1"),
+        tables.by_domain(findings, other_stage, "f1") if has_other_stage else None,
     ]
     parts: dict[str, list[Block | None]] = {
         "Results": [
@@ -62,16 +63,20 @@ def compose(findings: Findings, quote_data: bool) -> Document:
             *charts.searches(findings),
         ],
         "More scores": [*scores] if findings.arms else [],
+        "Ensembles": [tables.ensembles(findings)],
         "Training": [insights.curves(findings), tables.cost(findings)],
         "Question types": (
             [insights.types_by_domain(types), insights.f1_by_type(findings, types)] if types else []
         ),
         "Probes": [*insights.discriminators(findings)],
         "Disagreements": [insights.disagreements(findings)] if quote_data else [],
+        "Provenance": [provenance.data_table(findings)],
     }
-    sections = {title: kept for title, part in parts.items() if (kept := [b for b in part if b])}
-    data = provenance.data_table(findings)
-    sections["Provenance"] = [data] if data else []
+    sections = {
+        title: [_noted(block, findings.manifest.note) for block in part if block]
+        for title, part in parts.items()
+        if any(part) or title == "Provenance"
+    }
     return Document(
         findings.manifest.name,
         findings.manifest.question,
@@ -80,6 +85,12 @@ def compose(findings: Findings, quote_data: bool) -> Document:
         sections,
         provenance.listings(findings),
     )
+
+
+def _noted(block: Block, note: str | None) -> Block:
+    if note and isinstance(block, Table):
+        return replace(block, constants=block.constants | {"note": note.strip().removesuffix(".")})
+    return block
 
 
 def as_html(document: Document, drawings: Mapping[str, str]) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from statistics import fmean
 
 from harness.analysis.comparison import Judgement
+from harness.analysis.ensembles import ensemble_f1
 from harness.analysis.findings import METRICS, Findings
 from harness.analysis.results import SPLITS, STAGES
 from harness.report import wording
@@ -214,6 +215,36 @@ def robustness(findings: Findings) -> Table:
         ],
         ["n", *splits, *["gap"] * has_gap, "worst domain", "its F1"],
         cells,
+    )
+
+
+def ensembles(findings: Findings) -> Table | None:
+    arms = [arm for arm in findings.contenders if len(findings.scored(arm)) > 1]
+    if not (findings.manifest.ensemble and arms):
+        return None
+
+    def cells(arm: str) -> list[Cell]:
+        runs, voted = findings.scored(arm), ensemble_f1(findings, arm)
+        mean, alone = fmean(voted.values()), fmean(findings.by_seed(arm).values())
+        return [
+            number(len(runs), ".0f"),
+            *(number(voted.get(domain)) for domain in findings.domains),
+            *(number(mean), number(alone), number(mean - alone, "+.1f")),
+            number(sum(run.seconds for run in runs), ",.0f"),
+        ]
+
+    return arm_table(
+        findings,
+        "ensembles",
+        f"Ensembles of each arm's seeds: {wording.measure(findings)}",
+        [
+            "The n runs vote on each question, so an ensemble costs n times as much to train and "
+            "to use as one model. An arm has only one ensemble, so there is no interval.",
+            wording.selection_rule(findings),
+        ],
+        ["n", *findings.domains, "mean", "one model", "gain", "seconds"],
+        cells,
+        arms,
     )
 
 

@@ -85,6 +85,8 @@ class Project:
     def log(self, entry: RunEntry, phase: str, rows: Iterable[Row]) -> None:
         """Add points to a run's curves. Those that a retried run sends again are dropped."""
         run, seen = self._opened(entry)
+        if all(phase != earlier for earlier, _, _ in seen):
+            run.define_metric(f"{phase}/*", step_metric=f"{phase}/step")
         for step, points in groupby(sorted(rows), key=lambda row: row[0]):
             fresh = {m: value for _, m, value in points if (phase, step, m) not in seen}
             seen.update((phase, step, metric) for metric in fresh)
@@ -153,8 +155,6 @@ class Project:
             )
             config = entry.settings | identity | {"search": entry.trial is not None}
             run = self._start(run_id, f"{entry.arm} seed {entry.seed}", entry.arm, config)
-            for phase in ("train", "adapt"):
-                run.define_metric(f"{phase}/*", step_metric=f"{phase}/step")
             self._open[run_id] = run, set()
         return self._open[run_id]
 

@@ -52,7 +52,7 @@ def selection_rule(findings: Findings) -> str:
     manifest = findings.manifest
     scored = {role for arm in findings.arms for e in findings.scored(arm) for role in e.stages}
     choices = []
-    if "zero_shot/id_val" in scored:
+    if scored & {"zero_shot/id_val", "adapted/id_val"}:
         choices.append(("training checkpoints", "id_val"))
     if "adapted/ood_val" in scored and any(
         findings.setting(arm, "adapt.kind") == "finetune" for arm in findings.arms
@@ -90,6 +90,7 @@ def caveats(findings: Findings) -> list[str]:
     waiting = [arm for arm, runs in findings.runs.items() if not runs]
     unfinished = statuses["pending"] + statuses["running"]
     notes = [
+        findings.manifest.note,
         findings.manifest.synthetic and SYNTHETIC,
         unfinished
         and f"Unfinished: {unfinished} of {count(statuses.total(), 'run')} still to come.",

@@ -99,12 +99,14 @@ class Design(Section):
     question: str | None = Field(
         default=None, description="What the study is for. It heads the report."
     )
+    note: str | None = Field(default=None, description="A caveat for every table's caption.")
     seeds: Seeds = Field(default=3, description="A count, for 0 to n − 1, or a list.")
     arms: dict[str, dict[str, Any] | None] = Field(default={}, description="Settings, by arm.")
     reference: str | None = Field(
         default=None, description="The arm to compare with. Unset: the first."
     )
     margin: float = Field(default=1.0, gt=0, description="A smaller F1 difference counts as none.")
+    ensemble: bool = Field(default=False, description="Also report each arm's seeds as one vote.")
     ablate: Ablate | None = None
     search: Search = Search()
     resources: Resources = Resources()

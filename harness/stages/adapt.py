@@ -13,7 +13,8 @@ from harness.store.records import Record
 from harness.training.adaptation import adapt_heads, finetune_recipe, finetuner, support_sets
 
 
-def adapt_stage(bench: Bench, trained: Record) -> Stage:
+def adapt_stage(bench: Bench, trained: Record, domain: str | None) -> Stage:
+    """With a `domain`, it fine-tunes on that one alone."""
     job, settings, adapt = bench.job, bench.job.settings, bench.job.settings.adapt
 
     supported = {*job.inputs.domains("ood_train"), *job.inputs.domains("id_train")}
@@ -21,10 +22,11 @@ def adapt_stage(bench: Bench, trained: Record) -> Stage:
 
     def finetune(stage: Stage, folder: Path) -> dict[str, Any]:
         model, validate = bench.model(trained), None
-        if job.inputs.labelled("ood_val"):
-            validate = validator(bench, model, "ood_val", bench.windows("ood_val"))
+        held_out = job.inputs.domains("ood_val")
+        if any(c["labelled"] for name, c in held_out.items() if domain in (None, name)):
+            validate = validator(bench, model, "ood_val", bench.adapting_windows("ood_val", domain))
         recipe = finetune_recipe(settings.train, adapt)
-        windows = bench.windows("ood_train").trainable()
+        windows = bench.adapting_windows("ood_train", domain).trainable()
         return fit(bench, stage, finetuner(model, windows, recipe, job.seed, validate), folder)
 
     def head(stage: Stage, folder: Path) -> dict[str, Any]:
@@ -35,8 +37,8 @@ def adapt_stage(bench: Bench, trained: Record) -> Stage:
         heads = adapt_heads(bench.model(trained), supports, adapt.steps, adapt.lr, bench.watch.tick)
         weights = {
             f"{index}.{name}": weight.cpu()
-            for index, domain in enumerate(heads)
-            for name, weight in heads[domain].items()
+            for index, head in enumerate(heads.values())
+            for name, weight in head.items()
         }
         save_file(weights, folder / WEIGHTS)
         diverged = not all(weight.isfinite().all() for weight in weights.values())
@@ -46,12 +48,13 @@ def adapt_stage(bench: Bench, trained: Record) -> Stage:
     inputs = {
         "model": [job.inputs.encoder, trained],
         "adapt": adapt,
+        "domain": domain,
         "recipe": [settings.train.domains, pooled]
         if is_head
         else finetune_recipe(settings.train, adapt),
         "windows": settings.windows,
         "data": [job.inputs.split(s) for s in ("ood_train", "id_train" if is_head else "ood_val")],
-        "device": [job.device, settings.precision],
+        "device": job.numerics,
         "seed": job.seed,
     }
     return Stage("adapt", inputs, (__name__,), head if is_head else finetune)

@@ -44,7 +44,8 @@ def build_model(folder: Path, settings: Settings, seed: int, device: str) -> QAM
     """The pretrained encoder with a fresh head."""
     train = settings.train
     with quiet_transformers():
-        loaded = _pristine(folder, settings.precision, train.dropout, train.attention_dropout)
+        rates = train.dropout, train.attention_dropout
+        loaded = _pristine(folder, settings.precision, *rates, settings.compile)
     encoder = copy.deepcopy(loaded)
     hidden = (settings.head_width or encoder.width,) * settings.head_depth
     return QAModel(encoder, seed, hidden if settings.head == "mlp" else ()).to(device)
@@ -87,18 +88,28 @@ class Bench:
         domains = self.job.settings.train.domains
         return windows.within(domains) if domains else windows
 
+    def training_windows(self) -> Windows:
+        windows = self.in_trained_domains(self.windows("id_train"))
+        times = self.job.settings.train.mix_ood
+        return (windows.joined(self.windows("ood_train"), times) if times else windows).trainable()
+
+    def adapting_windows(self, split: str, domain: str | None) -> Windows:
+        """One domain's, or with None all."""
+        return self.windows(split).within((domain,)) if domain else self.windows(split)
+
     def fresh_model(self) -> QAModel:
         folder = self.store.folder(self.job.inputs.encoder)
         return build_model(folder, self.job.settings, self.job.seed, self.job.device)
 
     @cached_property
-    def _model(self) -> QAModel:
+    def spare_model(self) -> QAModel:
+        """One model for all of the run's later stages, each of which sets its weights."""
         return self.fresh_model()
 
     def model(self, trained: Record) -> QAModel:
-        """The run's one model, set to a stage's weights."""
-        load_into(self._model, weights_under("model", load_weights(self.store, trained)))
-        return self._model
+        """The spare model, set to a stage's weights."""
+        load_into(self.spare_model, weights_under("model", load_weights(self.store, trained)))
+        return self.spare_model
 
     def type_names(self, split: str, types: Record | None) -> list[str | None]:
         """Each question's type, from the classifier's stage or else from the data."""
@@ -110,10 +121,10 @@ class Bench:
         classes = self.job.settings.question_types.classes
         return [name and class_name(name, classes) for name in column.to_pylist()]
 
-    def with_types(self, windows: Windows, types: Record | None) -> Windows:
-        """Windows of `id_train`, with their questions' types."""
-        names = self.type_names("id_train", types)
-        classes = types.facts["classes"] if types else sorted(set(filter(None, names)))
+    def with_types(self, windows: Windows, types: dict[str, Record]) -> Windows:
+        """Training windows, with their questions' types. `types` is by split."""
+        names = [n for s in self.job.trained_splits for n in self.type_names(s, types.get(s))]
+        classes = types["id_train"].facts["classes"] if types else sorted(set(filter(None, names)))
         tokens = replace(windows.tokens, type=indices(names, classes), types=tuple(classes))
         return replace(windows, tokens=tokens)
 

@@ -42,7 +42,11 @@ class Binder:
         inputs = self._inputs[key]
         _check_fit(config, inputs)
         precision: Any = self.hardware.precision(settings.precision)
-        settings = replace(settings, precision=precision, adapt=_adaptation(config, inputs))
+        compiles = settings.compile and self.hardware.device == "cuda"
+        if compiles and precision != "bf16":
+            raise InputError("compile needs bf16, since flash attention has no fp32 form.")
+        adapt = _adaptation(config, inputs)
+        settings = replace(settings, precision=precision, compile=compiles, adapt=adapt)
         config = replace(config, settings=settings)
         return Job(config, inputs, self.hardware.device, with_weights=self._weights)
 
@@ -63,7 +67,7 @@ class Binder:
             leaks = self.chain.get(leaks_stage(store, questions[inputs.reported], earlier))
             inputs = replace(inputs, leaks=leaks)
             _check_leaks(inputs, leaks)
-        if config.needs_types and not inputs.own_types:
+        if config.needs_types and not inputs.has_types():
             typing = settings.question_types
             files = trec_files(self.base / Path(typing.trec).expanduser() if typing.trec else None)
             trec = {f"trec_{part}": self.chain.get(trec_stage(f)) for part, f in files.items()}
@@ -140,11 +144,30 @@ def _check_fit(config: Config, inputs: Inputs) -> None:
         raise InputError("train.domains must name at least one domain.")
     for name in set(wanted or ()) - domains.keys():
         raise unknown("domain in train.domains:", name, domains)
+    trained, layers = set(wanted or domains), inputs.encoder.facts["layers"]
+    if settings.train.mix_ood:
+        _check_mixing(config, inputs)
+        trained.update(inputs.domains("ood_train"))
+    if settings.train.reinit_layers > layers:
+        raise InputError(
+            f"train.reinit_layers is {settings.train.reinit_layers}, but {settings.model} has "
+            f"{layers} layers."
+        )
     try:
         options = config.method_options()
     except ValueError as error:
         raise InputError(f"{settings.method}: {error}") from None
-    config.method.check(options, len(set(wanted or domains)), inputs.encoder.facts["layers"])
+    config.method.check(options, len(trained), layers)
+
+
+def _check_mixing(config: Config, inputs: Inputs) -> None:
+    if "ood_train" not in inputs.questions:
+        raise InputError("train.mix_ood is set, but data has no ood_train split.")
+    if config.needs_types and inputs.has_types() and not inputs.has_types("ood_train"):
+        raise InputError(
+            "train.mix_ood needs a type for each question of ood_train, since id_train brings "
+            "its own types."
+        )
 
 
 def _adaptation(config: Config, inputs: Inputs) -> Adapt:

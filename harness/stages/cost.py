@@ -17,8 +17,10 @@ from harness.training.order import count_steps
 
 # A whole GPU's sustained FLOP/s on these models. These two are assumptions, not measurements.
 _GPU_RATE = {"bf16": 6e13, "fp32": 1.2e13}
-# Work outside the matrix products, as the FLOPs that take a CPU as long. These are estimates.
-_PER_ACTIVATION, _PER_PARAMETER = 4500, 150
+# Work outside the matrix products, as the FLOPs that take as long. A CPU's figures are fitted to
+# BERT-tiny's and DistilBERT's steps.
+_PER_ACTIVATION = {("cpu", "bf16"): 22_000, ("cpu", "fp32"): 9_000}
+_PER_ACTIVATION_ON_GPU, _PER_PARAMETER = 4500, 150
 
 
 @dataclass(frozen=True)
@@ -33,29 +35,35 @@ def remaining_work(job: Job, found: Outcome, store: Store) -> dict[str, Work]:
     """By role, the stages that a look-up did not find."""
     bench, settings, model = Bench(job, store, Watch()), job.settings, job.inputs.encoder.facts
     width, layers, weights = model["width"], model["layers"], 4 * model["parameters"]
+    per_activation = _PER_ACTIVATION.get((job.device, settings.precision), _PER_ACTIVATION_ON_GPU)
 
     def forward(windows: Windows, share: float = 1.0) -> Work:
         lengths = windows.lengths.astype(float)
-        per_layer = lengths * width * (24 * width + 4 * lengths + _PER_ACTIVATION / 3)
+        per_layer = lengths * width * (24 * width + 4 * lengths + per_activation / 3)
         return Work(share * lengths.sum(), share * layers * per_layer.sum(), 30 * len(lengths))
 
-    def training(windows: Windows, recipe: Train, val: str, factor: float = 1.0) -> Work:
+    def training(windows: Windows, recipe: Train, val: Windows | None, factor: float = 1.0) -> Work:
         steps = count_steps(len(windows), recipe)
         seen = forward(windows, steps * min(recipe.batch_size / len(windows), 1))
         flops = 3 * factor * seen.flops + steps * _PER_PARAMETER * model["parameters"]
-        if job.inputs.labelled(val) and steps > recipe.eval_every:
-            flops += -(-steps // recipe.eval_every) * forward(bench.windows(val)).flops
+        if val and steps > recipe.eval_every:
+            flops += -(-steps // recipe.eval_every) * forward(val).flops
         return Work(seen.tokens, flops, weights)
+
+    def held_out(split: str, domain: str | None = None) -> Windows | None:
+        return bench.adapting_windows(split, domain) if job.inputs.labelled(split) else None
 
     work = {}
     if "train" not in found.stages:
-        windows = bench.in_trained_domains(bench.windows("id_train"))
+        windows = bench.training_windows()
         domains = len(windows.tokens.domains)
         factor = job.config.method.step_cost(job.config.method_options(), settings, domains)
-        work["train"] = training(windows, settings.train, "id_val", factor)
+        work["train"] = training(windows, settings.train, held_out("id_val"), factor)
     if job.adapts and settings.adapt.kind == "finetune":
         recipe = finetune_recipe(settings.train, settings.adapt)
-        work["adapt"] = training(bench.windows("ood_train"), recipe, "ood_val")
+        for role, domain in job.adapt_roles.items():
+            windows = bench.adapting_windows("ood_train", domain)
+            work[role] = training(windows, recipe, held_out("ood_val", domain))
     elif job.adapts:
         count = len(job.inputs.domains("id_train") | job.inputs.domains("ood_train"))
         support = bench.windows("id_train")
@@ -63,7 +71,7 @@ def remaining_work(job: Job, found: Outcome, store: Store) -> dict[str, Work]:
         per_step = seen.tokens * width * (4 * width if settings.head == "mlp" else 50)
         work["adapt"] = Work(seen.tokens, seen.flops + settings.adapt.steps * per_step)
     for stage, split in job.scored:
-        if stage == "zero_shot" or job.adapts or job.only:
+        if job.adapts or stage == "zero_shot" or ("zero_shot", split) not in job.scored:
             work[f"{stage}/{split}"] = forward(bench.windows(split))
     if job.probed:
         windows = bench.windows("id_val")

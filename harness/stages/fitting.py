@@ -61,7 +61,7 @@ def fit(bench: Bench, stage: Stage, trainer: Trainer, folder: Path) -> dict[str,
         for batch in trainer.run():
             watch.show(history.curve[shown:])
             shown = len(history.curve)
-            watch.tick(sum(batch.layout.lengths))
+            watch.tick(batch.layout.tokens)
             if time.perf_counter() - checkpoints.saved_at >= watch.checkpoint_seconds:
                 checkpoints.save()
     except Interrupted:

@@ -39,9 +39,8 @@ class Inputs:
         """The split that the tables are about: the last one that has answers."""
         return next(filter(self.labelled, reversed(SCORED_SPLITS)), None)
 
-    @property
-    def own_types(self) -> bool:
-        return all(c["typed"] == c["questions"] for c in self.domains("id_train").values())
+    def has_types(self, split: str = "id_train") -> bool:
+        return all(c["typed"] == c["questions"] for c in self.domains(split).values())
 
     def without_test(self) -> "Inputs":
         questions, tokens = (
@@ -79,7 +78,27 @@ class Job:
         if self.only:
             return [self.only]
         splits = [split for split in SCORED_SPLITS if split in self.inputs.questions]
-        return [(stage, split) for stage in ("zero_shot", "adapted") for split in splits]
+        # A model that has trained on `ood_train` has no zero-shot score.
+        stages = ("adapted",) if self.settings.train.mix_ood else ("zero_shot", "adapted")
+        return [(stage, split) for stage in stages for split in splits]
+
+    @property
+    def trained_splits(self) -> tuple[str, ...]:
+        return ("id_train", "ood_train") if self.settings.train.mix_ood else ("id_train",)
+
+    @property
+    def adapt_roles(self) -> dict[str, str | None]:
+        """Each adapt stage's role, and its domain if it has one of its own."""
+        if not self.adapts:
+            return {}
+        if self.settings.adapt.per_domain:
+            return {f"adapt/{domain}": domain for domain in self.inputs.domains("ood_train")}
+        return {"adapt": None}
+
+    @property
+    def numerics(self) -> list[str]:
+        """How it is computed, as far as that shows in a result."""
+        return [self.device, self.settings.precision, *["compiled"] * self.settings.compile]
 
     @property
     def adapts(self) -> bool:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from harness.stages.adapt import adapt_stage
 from harness.stages.bench import WEIGHTS, Bench
 from harness.stages.chain import Chain, Missing, Stage, StalePolicy
+from harness.stages.fitted import Fitted
 from harness.stages.job import Job, Outcome, Pruned, Watch
 from harness.stages.probe import probe_stage
 from harness.stages.question_types import Typing
@@ -35,16 +36,18 @@ class Walk:
 
     def run(self) -> Outcome:
         job, bench = self.job, self.bench
-        trained = self._get("train", train_stage(bench, self.types("id_train").get("id_train")))
-        has_model, adapted = WEIGHTS in trained.files, None
+        trained = self._get("train", train_stage(bench, self.types(*job.trained_splits)))
+        has_model = WEIGHTS in trained.files
+        adapted: dict[str, Record] = {}
         for stage, split in job.scored:
-            if stage == "adapted" and job.adapts and has_model and not adapted:
-                adapted = self._get("adapt", adapt_stage(bench, trained))
-            self._get(f"{stage}/{split}", score_stage(bench, split, trained, adapted))
+            if stage == "adapted" and has_model and not adapted:
+                for role, domain in job.adapt_roles.items():
+                    adapted[role] = self._get(role, adapt_stage(bench, trained, domain))
+            self._get(f"{stage}/{split}", score_stage(bench, split, Fitted(trained, adapted)))
         types = {} if job.only else self.types(*job.inputs.questions)
         if job.probed and has_model:
             self._get("probe", probe_stage(bench, trained, types))
-        fitted = [record for record in (trained, adapted) if record]
+        fitted = [trained, *adapted.values()]
         for record in fitted if job.with_weights and not job.only else ():
             self.chain.store.folder(record)
         diverged = any(record.facts["diverged"] for record in fitted)

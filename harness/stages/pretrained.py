@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.errors import InputError
-from harness.qa.encoder import first_position
+from harness.qa.encoder import longest_input
 from harness.qa.hardware import CPU
 from harness.qa.streams import seeded
 from harness.stages.chain import Stage
@@ -94,12 +94,6 @@ def quiet_transformers() -> Iterator[None]:
         logging.set_verbosity(level)
         if bars:
             logging.enable_progress_bar()
-
-
-def longest_input(model: Any) -> int:
-    """The most tokens that a transformers model takes."""
-    positions = getattr(model.config, "max_position_embeddings", -1)
-    return int(positions - first_position(model)) if positions > 0 else 1 << 30
 
 
 def encoder_stage(pretrained: Pretrained) -> Stage:

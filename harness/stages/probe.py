@@ -28,7 +28,7 @@ def probe_stage(bench: Bench, trained: Record, types: dict[str, Record]) -> Stag
 
     def compute(stage: Stage, folder: Path) -> dict[str, Any]:
         model = bench.model(trained)
-        method = build_method(bench, model, types.get("id_train"), bench.windows("id_train"))
+        method = build_method(bench, model, types, bench.training_windows())
         method.to(job.device)
         load_into(method, weights_under("method", load_weights(bench.store, trained)))
         d_qt = discriminators_of(method).get("type")

@@ -21,15 +21,16 @@ from harness.training.order import count_steps
 from harness.training.trainer import Trainer
 
 
-def build_method(bench: Bench, model: QAModel, types: Record | None, windows: Windows) -> Method:
-    """The run's method, set up on these windows of `id_train`."""
+def build_method(
+    bench: Bench, model: QAModel, types: dict[str, Record], windows: Windows
+) -> Method:
+    """The run's method, set up on these of its training windows."""
     config, seed = bench.job.config, bench.job.seed
     if config.needs_types:
         windows = bench.with_types(windows, types)
         if config.settings.question_types.shuffled and windows.tokens.type is not None:
             dealt = stream(seed, "shuffled types").permutation(windows.tokens.type)
             windows = replace(windows, tokens=replace(windows.tokens, type=dealt))
-    windows = bench.in_trained_domains(windows).trainable()
     setup = Setup(model, windows, seed, count_steps(len(windows), config.settings.train))
     method = config.method(config.method_options(), setup)
     return Probed(method) if config.settings.probes else method
@@ -46,18 +47,20 @@ def train_inputs(job: Job) -> dict[str, Any]:
         "windows": settings.windows,
         "typing": [typing.classes, typing.shuffled] if job.config.needs_types else None,
         "encoder": job.inputs.encoder,
-        "data": [job.inputs.split("id_train"), job.inputs.split("id_val")],
-        "device": [job.device, settings.precision],
+        "data": [job.inputs.split(split) for split in (*job.trained_splits, "id_val")],
+        "device": job.numerics,
         "seed": job.seed,
     }
 
 
-def train_stage(bench: Bench, types: Record | None) -> Stage:
+def train_stage(bench: Bench, types: dict[str, Record]) -> Stage:
     job = bench.job
 
     def compute(stage: Stage, folder: Path) -> dict[str, Any]:
         model = bench.fresh_model()
-        method = build_method(bench, model, types, bench.windows("id_train"))
+        if count := job.settings.train.reinit_layers:
+            model.encoder.forget_top(count, job.seed)
+        method = build_method(bench, model, types, bench.training_windows())
         labelled = job.inputs.labelled("id_val")
         if labelled:
             # A domain that training leaves out must not choose the checkpoint either.

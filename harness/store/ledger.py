@@ -39,6 +39,7 @@ class Manifest(BaseModel, frozen=True):
     format: int = FORMAT
     name: str
     question: str | None = None
+    note: str | None = None
     store: str
     """A URI, or a path relative to the output folder."""
     arms: tuple[ArmInfo, ...]
@@ -52,6 +53,7 @@ class Manifest(BaseModel, frozen=True):
     reported_split: str
     margin: float
     """Arms that surely differ by less F1 than this count as equivalent."""
+    ensemble: bool = False
     synthetic: bool = False
     wandb: dict[str, Any] | None = None
     study: dict[str, Any] = {}

@@ -121,9 +121,9 @@ def heaviest(jobs: list[Job]) -> list[Job]:
 def take_worst_steps(job: Job, store: Store) -> None:
     """Train and predict on the longest windows."""
     bench = Bench(job, store, Watch())
-    windows = bench.windows("id_train")
+    windows = bench.training_windows()
     longest = windows[np.argsort(-windows.lengths)[:512]]
-    trainer = Trainer(build_method(bench, bench.fresh_model(), None, longest), job.settings.train)
+    trainer = Trainer(build_method(bench, bench.fresh_model(), {}, longest), job.settings.train)
     trainer.step()
     trainer.step()
     predict_spans(trainer.model, longest)

@@ -1,7 +1,6 @@
 """The one Ray Tune trainable: a worker's side of a run."""
 
 import gc
-import os
 import pickle
 import time
 import traceback
@@ -62,7 +61,7 @@ class _Reporter(Watch):
         self.news.role = role
 
     def show(self, rows: list[CurveRow]) -> None:
-        if self.news.role in ("train", "adapt"):
+        if self.news.role.partition("/")[0] in ("train", "adapt"):
             self.news.rows += [(self.news.role, row) for row in rows]
 
     def tick(self, tokens: int = 0) -> None:
@@ -89,10 +88,6 @@ def run_trial(config: dict[str, Any]) -> None:
     orders: Orders = pickle.loads(config["orders"])
     torch.set_num_threads(orders.share.cpus)
     pa.set_cpu_count(orders.share.cpus)
-    if orders.job.settings.precision == "fp32":
-        # oneDNN would keep a kernel for every token count, which scatters the heap over gigabytes.
-        # In fp32 it runs only GELU, whose kernel is quick to make again.
-        os.environ.update(ONEDNN_PRIMITIVE_CACHE_CAPACITY="0", LRU_CACHE_CAPACITY="1")
     store = _open_store(orders.store)
     reporter = _Reporter(orders, store)
     try:

@@ -36,7 +36,10 @@ def selection(study: Study, jobs: list[Job]) -> Selection:
         wanted = objective.split or "ood_val or id_val"
         raise InputError(f"search.objective needs the split {wanted}, with answers, in every arm.")
     split = objective.split or (usable or ["ood_val"])[0]
-    return objective.stage or ("adapted" if split == "ood_val" else "zero_shot"), split
+    mixes = any(job.settings.train.mix_ood for job in jobs)
+    if mixes and objective.stage == "zero_shot":
+        raise InputError("search.objective is zero_shot, but with train.mix_ood no run is that.")
+    return objective.stage or ("adapted" if split == "ood_val" or mixes else "zero_shot"), split
 
 
 class Tuning:

@@ -26,13 +26,15 @@ def finetune_recipe(train: Train, adapt: Adapt) -> Train:
         eval_every=adapt.eval_every,
         balanced=False,
         domains=None,
+        mix_ood=0,
+        reinit_layers=0,
     )
 
 
 def finetuner(
     model: QAModel, windows: Windows, recipe: Train, seed: int, validate: Callable[[], float] | None
 ) -> Trainer:
-    """A trainer for plain L_QA on all of the new domains at once."""
+    """A trainer for plain L_QA on the new domains' windows."""
     setup = Setup(model, windows, seed, count_steps(len(windows), recipe))
     return Trainer(Baseline(NoOptions(), setup), recipe, validate, name="adapt")
 

@@ -31,7 +31,7 @@ def read_all(
     with evaluating(model):
         for batch in in_batches(windows, model.device):
             parts.append(read(batch, model.encoder(batch)).float())
-            tick(sum(batch.layout.lengths))
+            tick(batch.layout.tokens)
     return torch.cat(parts).cpu()
 
 

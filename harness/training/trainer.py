@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -12,6 +13,7 @@ from harness.methods.base import Method
 from harness.qa.batch import Batch
 from harness.qa.streams import seeded
 from harness.settings import Train
+from harness.training.averaging import Average
 from harness.training.order import Order
 
 CurveRow = tuple[int, str, float]
@@ -52,6 +54,8 @@ class Trainer:
         self._best: dict[str, Tensor] = {}
         self._unread: list[dict[str, Tensor]] = []
         self._read_every = min(max(self.setup.steps // 100, 1), 50)
+        horizon = train.average * self.setup.steps
+        self._average = Average(self.model, horizon) if horizon else None
 
         # AdamW treats each parameter alone, so a group is as good as an optimiser of its own.
         qa = list(self.model.parameters())
@@ -72,7 +76,8 @@ class Trainer:
         while not history.diverged:
             due = history.step == last or history.step % self.train.eval_every == 0
             if due and history.judged < history.step:
-                self._judge()
+                with self._average.applied() if self._average else nullcontext():
+                    self._judge()
             elif history.step == last:
                 break
             else:
@@ -97,6 +102,8 @@ class Trainer:
         for group, peak in zip(self._optimiser.param_groups, self._peak_rates, strict=True):
             group["lr"] = peak * rate_factor(step, self.setup.steps, self.train.warmup)
         self._optimiser.step()
+        if self._average:
+            self._average.update(step + 1)
 
         named = {"objective": losses.objective, "qa": losses.qa} | losses.own
         self._unread.append({name: loss.detach() for name, loss in named.items()})
@@ -115,6 +122,7 @@ class Trainer:
             "optimiser": self._optimiser.state_dict(),
             "history": asdict(self.history),
             "best": self._best,
+            "average": self._average.weights if self._average else [],
             "unread": self._unread,
         }
 
@@ -123,6 +131,8 @@ class Trainer:
         self._optimiser.load_state_dict(state["optimiser"])
         self.history = History(**state["history"])
         self._best = state["best"]
+        if self._average:
+            self._average.weights = [weight.to(self.model.device) for weight in state["average"]]
         self._unread = [
             {name: loss.to(self.model.device) for name, loss in losses.items()}
             for losses in state["unread"]
@@ -155,7 +165,7 @@ class Trainer:
             history.curve.append((history.step, "val_f1", f1))
         if f1 is None or f1 > history.best_f1:
             history.best_step, history.best_f1 = history.step, f1 or 0.0
-            weights = {} if is_last else self.weights()
+            weights = {} if is_last and not self._average else self.weights()
             self._best = {name: weight.to("cpu", copy=True) for name, weight in weights.items()}
         history.judged = history.step
 

@@ -1,0 +1,74 @@
+"""Scoring a split, from its text to F1, beside Trainer.predict with bf16 and dynamic padding.
+
+    python -m benchmarks.scoring FOLDER --model tiny
+
+FOLDER holds SQuAD-style files. Weights are random, and the same for both.
+"""
+
+import copy
+import os
+import tempfile
+from pathlib import Path
+from statistics import fmean
+
+import torch
+import transformers
+
+from benchmarks import bench, peers, stock_qa
+from harness.commands.data import opened
+from harness.data.sources import sources_of
+from harness.data.tokens import Corpus, write_tokens
+from harness.qa.decoding import predict_spans
+from harness.qa.encoder import PretrainedQA
+from harness.qa.windows import Windows
+from harness.settings import Windowing
+
+
+class Silent(PretrainedQA):
+    """Takes no time, so that what is left is decoding."""
+
+    def forward(self, batch):
+        return torch.zeros(batch.layout.tokens, 2, device=batch.device)
+
+
+def main(given, scratch):
+    os.environ["RAYON_NUM_THREADS"] = str(given.threads)
+    torch.set_num_threads(given.threads)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(bench.TOKENIZER)
+    tokenizer.save_pretrained(scratch)
+    model = peers.stock_model(bench.CONFIGS[given.model])
+    reader, kept = PretrainedQA(copy.deepcopy(model), bench.PRECISION), {}
+    options = peers.tuned_arguments(scratch, per_device_eval_batch_size=8)
+    trainer = transformers.Trainer(model, options, transformers.DataCollatorWithPadding(tokenizer))
+
+    def ours():
+        folder = Path(tempfile.mkdtemp(dir=scratch))
+        with opened(sources_of(given.data, Path())) as (questions, _):
+            facts = write_tokens(questions, scratch / "tokenizer.json", folder)
+            corpus = Corpus(questions, folder, facts)
+            kept["windows"] = Windows.cut(corpus.tokens, Windowing())
+            scores = questions.score(corpus.answers(predict_spans(reader, kept["windows"])))
+            kept["ours"] = fmean(d["f1"] for d in questions.by_domain(scores).values())
+
+    def tuned():
+        questions = stock_qa.read(given.data)
+        kept["tuned"] = stock_qa.f1(trainer, questions, stock_qa.cut(questions, tokenizer))
+
+    silent = Silent(reader.model)
+    stacks = {"ours": ours, "tuned": tuned}
+    stacks["our decoding"] = lambda: predict_spans(silent, kept["windows"])
+    seconds = bench.in_turn(stacks, given.rounds)
+    windows = kept["windows"]
+    forward = bench.limit(model.config, [bench.Batch(windows, bench.DEVICE)]) / 3
+    print(f"{len(windows):,} windows; F1 {kept['ours']:.2f} and {kept['tuned']:.2f}")
+    bench.show(seconds | {"limit": forward})
+
+
+if __name__ == "__main__":
+    parser = bench.arguments(__doc__)
+    parser.add_argument("data")
+    parser.add_argument("--model", choices=bench.CONFIGS, default="distilbert")
+    parser.add_argument("--rounds", type=int, default=1)
+    parser.add_argument("--threads", type=int, default=1)
+    with tempfile.TemporaryDirectory() as folder:
+        main(parser.parse_args(), Path(folder))

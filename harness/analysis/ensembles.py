@@ -1,0 +1,22 @@
+"""Each arm's seeds as one voting ensemble, scored from their stored answers."""
+
+import polars as pl
+
+from harness.analysis.findings import Findings
+from harness.qa.voting import vote
+
+
+def ensemble_f1(findings: Findings, arm: str) -> dict[str, float]:
+    """By domain. The vote picks one member's answer, so that member's stored score is its own."""
+    role = f"{findings.stage}/{findings.split}"
+    members = [
+        findings.results.scan(run, role, "answers.parquet").drop_nulls("f1").collect()
+        for run in findings.scored(arm)
+    ]
+    answers, scores = (
+        zip(*(member[column].to_list() for member in members), strict=True)
+        for column in ("answer", "f1")
+    )
+    chosen = [f1s[vote(given)] for given, f1s in zip(answers, scores, strict=True)]
+    voted = members[0].select(pl.col("domain").cast(pl.String), f1=pl.Series(chosen))
+    return dict(voted.group_by("domain").agg(pl.mean("f1")).iter_rows())

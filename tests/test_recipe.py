@@ -1,0 +1,153 @@
+"""The options that any method can use: mixing, fresh layers, averaging, domains and ensembles."""
+
+import json
+
+import numpy as np
+import polars as pl
+import pytest
+import torch
+from torch.testing import assert_close
+
+import harness
+from harness.errors import InputError
+from harness.qa.voting import vote
+from harness.settings import Train
+from harness.stages.bench import Bench
+from harness.stages.job import Watch
+from harness.training.trainer import Trainer
+from tests.support import InProcess, same_bits, toy_method, toy_model, toy_windows, trained
+
+
+def test_joined_windows_keep_their_tokens_labels_and_domains():
+    first = toy_windows().within(("a", "c"))
+    second = toy_windows(10, domains=("c", "new"))
+    joined, parts = first.joined(second, times=2), (first, second, second)
+    assert joined.tokens.domains == ("a", "c", "new")
+    assert np.array_equal(joined.ids(), np.concatenate([part.ids() for part in parts]))
+    assert np.array_equal(joined.labels, np.concatenate([part.labels for part in parts]))
+    names = [part.tokens.domains[index] for part in parts for index in part.domain]
+    assert [joined.tokens.domains[index] for index in joined.domain] == names
+
+
+def test_mixing_adds_ood_train_and_leaves_no_zero_shot_score(toy_study, tmp_path):
+    arms = {"plain": {}, "mixed": {"method": "adversarial", "train": {"mix_ood": 3}}}
+    study = InProcess(toy_study(arms=arms), tmp_path)
+    plain, mixed = (Bench(study.agenda.jobs[arm][0], study.store, Watch()) for arm in arms)
+    added = len(mixed.training_windows()) - len(plain.training_windows())
+    assert added == 3 * len(plain.windows("ood_train").trainable())
+    stages = study.run().runs["mixed/0"].stages
+    assert "adapted/ood_test" in stages
+    assert not [role for role in stages if role.startswith("zero_shot")]
+    domains = {*plain.job.inputs.domains("id_train"), *plain.job.inputs.domains("ood_train")}
+    assert stages["train"].facts["chance"]["domain"] == pytest.approx(np.log(len(domains)))
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"train": {"reinit_layers": 3}}, "has 2 layers"),
+        (
+            {"train": {"mix_ood": 1}, "search": {"objective": {"stage": "zero_shot"}}},
+            "with train.mix_ood no run is that",
+        ),
+    ],
+)
+def test_options_that_cannot_work_are_refused(toy_study, tmp_path, changes, message):
+    with pytest.raises(InputError, match=message):
+        InProcess(toy_study(**changes), tmp_path)
+
+
+@pytest.mark.parametrize("family", ["distilbert", "bert", "electra"])
+def test_fresh_layers_are_the_top_ones_and_follow_the_seed(family):
+    def forgetting(count, seed):
+        encoder = trained(toy_method("baseline", toy_model(family=family))).model.encoder
+        encoder.forget_top(count, seed)
+        return encoder
+
+    before, after = (dict(forgetting(count, 0).named_parameters()) for count in (0, 1))
+    changed = {name for name in before if not torch.equal(before[name], after[name])}
+    assert changed == {name for name in before if "layer.1." in name}
+    matrices = torch.cat([after[name].flatten() for name in changed if after[name].ndim == 2])
+    assert matrices.std().item() == pytest.approx(0.2, rel=0.1)
+    assert same_bits(forgetting(1, 0), forgetting(1, 0))
+    assert not same_bits(forgetting(1, 0), forgetting(1, 1))
+
+
+def test_averaging_is_a_mean_and_then_a_moving_one_and_leaves_training_alone():
+    plain = Trainer(toy_method("baseline", steps=4), Train(lr=1e-2, batch_size=8))
+    path = [plain.model.head.out.weight.detach().clone() for _ in plain.run()]
+    expected = ((path[0] + path[1]) / 2 / 2 + path[2] / 2) / 2 + path[3] / 2
+    method, seen = toy_method("baseline", steps=4), []
+
+    def validate():
+        seen.append(method.setup.model.head.out.weight.detach().clone())
+        return len(seen)
+
+    averaged = trained(method, validate, average=0.5, eval_every=2)
+    assert_close(averaged.model.head.out.weight, expected)
+    assert_close(seen, [(path[0] + path[1]) / 2, expected])
+
+
+def test_an_averaging_run_resumes_bit_for_bit():
+    recipe = Train(lr=1e-2, batch_size=8, average=0.5)
+    first, second = (Trainer(toy_method("baseline"), recipe) for _ in range(2))
+    for _ in range(3):
+        first.step()
+    second.restore(first.state())
+    for _ in second.run():
+        pass
+    assert same_bits(second.model, trained(toy_method("baseline"), average=0.5).model)
+
+
+def test_per_domain_fine_tuning_equals_a_study_of_each_domain_alone(toy_study, toy_files, tmp_path):
+    data, adapt = toy_files / "data", {"epochs": 2, "eval_every": 2}
+    together = InProcess(toy_study(adapt=adapt | {"per_domain": True}), tmp_path).run()
+    stages = together.runs["baseline/0"].stages
+    for file in (data / "ood_train").iterdir():
+        own = {s: str(data / s / file.name) for s in ("ood_train", "ood_val", "ood_test")}
+        splits = {s: str(data / s) for s in ("id_train", "id_val")} | own
+        alone = InProcess(toy_study(adapt=adapt, data=splits), tmp_path).run().runs["baseline/0"]
+        assert stages[f"adapt/{file.stem}"].digest == alone.stages["adapt"].digest
+        for split in ("ood_val", "ood_test"):
+            found, expected = (
+                s[f"adapted/{split}"].facts["domains"] for s in (stages, alone.stages)
+            )
+            assert found[file.stem] == expected[file.stem]
+    assert stages["adapted/id_val"].digest == stages["zero_shot/id_val"].digest
+
+
+@pytest.mark.parametrize(
+    ("answers", "winner"),
+    [
+        (["Rome", "Paris", "Paris"], 1),
+        (["Rome", "in old Paris", "old Paris", "Paris"], 2),
+        ([None, "Rome", "Paris"], 1),
+        ([None, None], 0),
+    ],
+)
+def test_the_vote_goes_to_the_answer_with_the_most_overlap(answers, winner):
+    assert vote(answers) == winner
+
+
+def test_an_ensembles_table_row_is_what_its_predictions_score(toy_study, toy_files, cli, tmp_path):
+    train = {"max_steps": 30, "batch_size": 8, "lr": 0.01, "mix_ood": 1, "average": 0.2}
+    study = toy_study(seeds=3, ensemble=True, note="A toy.", name="toy", train=train)
+    study["adapt"] |= {"per_domain": True}
+    InProcess(study, tmp_path / "runs").run()
+    harness.run(study, quiet=True)
+    row = pl.read_csv("runs/toy/tables/ensembles.csv").row(0, named=True)
+    test = toy_files / "data" / "ood_test"
+    cli("predict", "runs/toy", test, "--ensemble", "--out", "voted.json")
+    scores = json.loads(cli("score", test, "voted.json", "--json"))["domains"]
+    assert {domain: row[domain] for domain in scores} == pytest.approx(
+        {domain: score["f1"] for domain, score in scores.items()}
+    )
+    assert row["n"] == 3
+    assert row["gain"] != 0
+    for table in (tmp_path / "runs/toy/tables").iterdir():
+        assert "A toy" in table.read_text()
+    assert not (tmp_path / "runs/toy/tables/zero_shot_f1.csv").exists()
+    assert "no zero-shot" in cli(
+        "predict", "runs/toy", test, "--stage", "zero_shot", "--out", "x.json", expect=2
+    )
+    assert "--domain" in cli("export", "runs/toy", "baseline", expect=2)
