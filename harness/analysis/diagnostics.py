@@ -8,7 +8,7 @@ import polars as pl
 
 from harness.analysis.findings import Findings
 from harness.analysis.panel import KEY
-from harness.analysis.results import SPLITS
+from harness.settings import SPLITS
 from harness.store.ledger import RunEntry
 
 SURE = 0.9

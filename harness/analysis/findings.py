@@ -14,8 +14,9 @@ from numpy.typing import NDArray
 from harness.analysis.comparison import ALPHA, Comparison, Pair, compare_pairs, holm
 from harness.analysis.estimate import estimate
 from harness.analysis.panel import ORDER, Panel, Questions, Unpaired
-from harness.analysis.results import SCORED, SPLITS, STAGES, Results
+from harness.analysis.results import SCORED, STAGES, Results
 from harness.errors import InputError, unknown
+from harness.settings import SPLITS
 from harness.store.ledger import RunEntry
 
 METRICS = ("f1", "em")

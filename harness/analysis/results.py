@@ -10,12 +10,12 @@ from typing import Any
 import polars as pl
 
 from harness.analysis.merging import merge
+from harness.settings import SPLITS
 from harness.store.ledger import Ledger, Manifest, RunEntry, TrialEntry
 from harness.store.records import Record
 from harness.store.store import Store
 
 STAGES = ("zero_shot", "adapted")
-SPLITS = ("id_train", "id_val", "ood_train", "ood_val", "ood_test")
 SCORED = ("done", "diverged")
 """The statuses of runs that count in a mean."""
 

@@ -47,7 +47,8 @@ class Display:
 
     def refresh(self) -> None:
         now = time.monotonic()
-        if now - self._refreshed < 1:
+        # The forecast walks every queued run, so a long queue gets it less often.
+        if now - self._refreshed < max(1, len(self._agenda.queue) / 5000):
             return
         self._refreshed = now
         running = {}

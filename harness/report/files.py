@@ -1,15 +1,14 @@
 """The files of a report."""
 
-import re
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
 from harness.analysis.findings import Findings
 from harness.analysis.results import Results
 from harness.errors import InputError
+from harness.report.anonymous import anonymous
 from harness.report.document import Document, as_html, as_markdown, compose
 from harness.report.table import LATEX_HEADER, to_csv, to_latex, to_markdown
 from harness.report.vega import SIGNATURE, draw
@@ -27,13 +26,7 @@ def publish(results: Results, target: Path) -> None:
     """Write a copy that is fit to commit: no text from the data, and no local paths."""
     if (target / "study.json").exists():
         raise InputError(f"{target} is a study's output folder. Publish to a folder of its own.")
-    # An error message can quote a question or a passage.
-    entries = [
-        entry.model_copy(update={"error": None, "settings": _without_paths(entry.settings)})
-        for entry in results.entries
-    ]
-    manifest = results.manifest.model_copy(update={"study": _without_paths(results.manifest.study)})
-    _write(replace(results, folder=target, manifest=manifest, entries=entries), quote_data=False)
+    _write(replace(anonymous(results), folder=target), quote_data=False)
 
 
 def _write(results: Results, quote_data: bool) -> None:
@@ -72,14 +65,3 @@ def _drop_outdated(folder: Path, current: set[str], signature: str, *suffixes: s
         if path.stem not in current and signature.encode() in path.read_bytes():
             for suffix in suffixes:
                 path.with_suffix(suffix).unlink(missing_ok=True)
-
-
-def _without_paths(value: Any) -> Any:
-    """With each URI, and each path that leads out of the study's folder, cut to its last part."""
-    if isinstance(value, dict):
-        return {key: _without_paths(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_without_paths(item) for item in value]
-    if isinstance(value, str) and re.match(r"/|~/|\.\./|\w+://", value):
-        return Path(value).name
-    return value

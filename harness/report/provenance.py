@@ -6,9 +6,9 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from harness.analysis.findings import Findings
-from harness.analysis.results import SPLITS
 from harness.report.table import MISSING, Cell, Table, number
 from harness.report.tables import shared_settings
+from harness.settings import SPLITS
 
 
 def data_table(findings: Findings) -> Table | None:

@@ -132,7 +132,13 @@ class Job:
         return self._identity(self.inputs.without_test(), "keep_leaks")
 
     def _identity(self, inputs: Inputs, *ignored: str) -> str:
-        values = {k: value for k, value in self.values.items() if k not in (*_PATHS, *ignored)}
+        """Defaults are left out, so that a search goes on after a release adds a setting."""
+        defaults = canonical(flat_values(Settings()))
+        values = {
+            name: value
+            for name, value in self.values.items()
+            if name not in (*_PATHS, *ignored) and value != defaults.get(name, ...)
+        }
         return content_key([values, canonical(inputs)])[:12]
 
 

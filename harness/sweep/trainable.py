@@ -107,6 +107,8 @@ def run_trial(config: dict[str, Any]) -> None:
             reporter.send()
             raise
     if orders.job.device == "cuda":
+        if orders.job.settings.compile:  # Its graphs hold on to this run's weights.
+            torch.compiler.reset()
         gc.collect()
         torch.cuda.empty_cache()
     reporter.send(done=True)

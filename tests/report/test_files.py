@@ -175,6 +175,19 @@ def test_a_published_copy_has_no_text_from_the_data_and_no_local_path(results, t
         publish(results, results.folder)
 
 
+def test_a_published_grid_over_paths_keeps_its_points_apart_without_the_paths(tmp_path):
+    paths = ["/home/someone/a/bert", "/home/someone/b/bert"]
+    study = Study(tmp_path / "out", study={"model": {"grid": paths}})
+    for path, mean in zip(paths, (50, 60), strict=True):
+        study.arm(f"base[model={path}]", family="base", point={"model": path})
+        study.runs(f"base[model={path}]", [mean, mean + 1])
+    publish(study.results(), tmp_path / "public")
+    for path in filter(Path.is_file, (tmp_path / "public").rglob("*")):
+        assert b"someone" not in path.read_bytes(), path
+    arms = pl.read_parquet(tmp_path / "public/runs.parquet")["arm"].unique().sort()
+    assert arms.to_list() == ["base[model=bert#2]", "base[model=bert]"]
+
+
 def test_the_report_does_not_depend_on_the_order_in_which_runs_finished(tmp_path):
     study = lifelike(Study(tmp_path), {"b": 0, "a": 3, "c": 3}, seeds=3)
     write_report(study.results())
