@@ -2,6 +2,7 @@
 
 import json
 import os
+import platform
 import shutil
 
 import polars as pl
@@ -11,6 +12,7 @@ import torch
 from transformers import AutoModelForQuestionAnswering, AutoTokenizer
 
 import harness
+from harness.sweep.heap import Heap
 from tests.faults import survivors
 from tests.support import ROOT, finish, start, wait_until, write_study
 
@@ -177,3 +179,12 @@ def test_a_folder_of_the_users_own_files_is_not_overwritten(toy_study, cli, tmp_
         "run", write_study(tmp_path, toy_study()), "--out", ".", expect=2
     )
     assert (tmp_path / "report.md").read_text() == "My paper"
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc's heap is trimmed")
+def test_a_worker_gives_the_holes_in_its_heap_back():
+    blocks = [b"x" * 60_000 for _ in range(2000)]
+    del blocks[::2]
+    before = psutil.Process().memory_info().rss
+    Heap(every_seconds=0).trim_if_due()
+    assert before - psutil.Process().memory_info().rss > 40e6

@@ -3,6 +3,7 @@
 import time
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import torch
 
@@ -11,6 +12,7 @@ from harness.settings import Train
 from harness.stages.bench import Bench
 from harness.stages.job import Job, Outcome, Watch
 from harness.stages.probe import PROBED_QUESTIONS
+from harness.stages.question_types import Typing
 from harness.store.store import Store
 from harness.training.adaptation import finetune_recipe
 from harness.training.order import count_steps
@@ -31,29 +33,45 @@ class Work:
     disk: float = 0
 
 
+@dataclass(frozen=True)
+class _Prices:
+    model: dict[str, Any]
+    """An encoder's facts."""
+    per_activation: float
+
+    def forward(self, windows: Windows, share: float = 1.0) -> Work:
+        width, lengths = self.model["width"], windows.lengths.astype(float)
+        per_layer = lengths * width * (24 * width + 4 * lengths + self.per_activation / 3)
+        flops = self.model["layers"] * per_layer.sum()
+        return Work(share * lengths.sum(), share * flops, 30 * len(lengths))
+
+    def training(
+        self, windows: Windows, recipe: Train, val: Windows | None, factor: float = 1.0
+    ) -> Work:
+        steps, parameters = count_steps(len(windows), recipe), self.model["parameters"]
+        seen = self.forward(windows, steps * min(recipe.batch_size / len(windows), 1))
+        flops = 3 * factor * seen.flops + steps * _PER_PARAMETER * parameters
+        if val and steps > recipe.eval_every:
+            flops += -(-steps // recipe.eval_every) * self.forward(val).flops
+        return Work(seen.tokens, flops, 4 * parameters)
+
+
 def remaining_work(job: Job, found: Outcome, store: Store) -> dict[str, Work]:
     """By role, the stages that a look-up did not find."""
     bench, settings, model = Bench(job, store, Watch()), job.settings, job.inputs.encoder.facts
-    width, layers, weights = model["width"], model["layers"], 4 * model["parameters"]
     per_activation = _PER_ACTIVATION.get((job.device, settings.precision), _PER_ACTIVATION_ON_GPU)
-
-    def forward(windows: Windows, share: float = 1.0) -> Work:
-        lengths = windows.lengths.astype(float)
-        per_layer = lengths * width * (24 * width + 4 * lengths + per_activation / 3)
-        return Work(share * lengths.sum(), share * layers * per_layer.sum(), 30 * len(lengths))
-
-    def training(windows: Windows, recipe: Train, val: Windows | None, factor: float = 1.0) -> Work:
-        steps = count_steps(len(windows), recipe)
-        seen = forward(windows, steps * min(recipe.batch_size / len(windows), 1))
-        flops = 3 * factor * seen.flops + steps * _PER_PARAMETER * model["parameters"]
-        if val and steps > recipe.eval_every:
-            flops += -(-steps // recipe.eval_every) * forward(val).flops
-        return Work(seen.tokens, flops, weights)
+    prices, width = _Prices(model, per_activation), model["width"]
+    forward, training = prices.forward, prices.training
 
     def held_out(split: str, domain: str | None = None) -> Windows | None:
         return bench.adapting_windows(split, domain) if job.inputs.labelled(split) else None
 
     work = {}
+    if job.inputs.typing and "types/id_train" not in found.stages:
+        typing = Typing(bench, job.inputs.typing)
+        own = _Prices(job.inputs.typing.encoder.facts, per_activation)
+        work["classifier"] = own.training(typing.questions("trec_train"), typing.recipe, None)
+        work["types/id_train"] = own.forward(typing.questions("id_train"))
     if "train" not in found.stages:
         windows = bench.training_windows()
         domains = len(windows.tokens.domains)

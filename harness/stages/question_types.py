@@ -51,7 +51,7 @@ class Typing:
             facts = fit(self.bench, stage, Trainer(classifier, self.recipe), folder)
             if facts["diverged"]:
                 raise RuntimeError("the question-type classifier diverged: lower question_types.lr")
-            guesses = classifier.classify(self._questions("trec_test"), self.bench.watch.tick)
+            guesses = classifier.classify(self.questions("trec_test"), self.bench.watch.tick)
             right = guesses == indices(self._labels("trec_test"), classes)
             accuracy = 100 * float(right.mean())
             return facts | {"classes": classes, "accuracy": accuracy, "questions": len(right)}
@@ -72,7 +72,7 @@ class Typing:
             weights = load_weights(self.bench.store, trained)
             load_into(classifier.setup.model, weights_under("model", weights))
             load_into(classifier, weights_under("method", weights))
-            guesses = classifier.classify(self._questions(split), self.bench.watch.tick)
+            guesses = classifier.classify(self.questions(split), self.bench.watch.tick)
             table = open_corpus(self.bench.store, self.inputs, split).questions.table
             typed = table.select(["id", "domain"]).append_column(
                 "type", pa.array(classes).take(guesses)
@@ -87,7 +87,7 @@ class Typing:
         labels = open_corpus(self.bench.store, self.inputs, split).questions.table["type"]
         return [class_name(label, self._options.classes) for label in labels.to_pylist()]
 
-    def _questions(self, split: str) -> Windows:
+    def questions(self, split: str) -> Windows:
         """One window a question, with no context."""
         tokens = open_corpus(self.bench.store, self.inputs, split).tokens
         asked = np.minimum(tokens.questions.lengths, _QUESTION_TOKENS)
@@ -95,7 +95,7 @@ class Typing:
         return Windows(tokens, np.arange(len(asked)), asked, nothing, nothing)
 
     def _classifier(self, classes: list[str], names: list[str | None]) -> TypeClassifier:
-        job, windows = self.bench.job, self._questions("trec_train")
+        job, windows = self.bench.job, self.questions("trec_train")
         tokens = replace(windows.tokens, type=indices(names, classes), types=tuple(classes))
         folder = self.bench.store.folder(self.inputs.encoder)
         model = build_model(folder, Settings(precision=job.settings.precision), 0, job.device)

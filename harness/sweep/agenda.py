@@ -19,6 +19,8 @@ from harness.store.records import content_key
 from harness.sweep.search import Candidate
 from harness.sweep.tuning import Tuning, open_tunings, selection
 
+_TYPING = ("classifier", "types/id_train")
+
 
 @dataclass(eq=False)
 class Run:
@@ -132,26 +134,31 @@ class Agenda:
 
     def forecast(self) -> Iterator[tuple[str, float, Work]]:
         """The arm, count and work of each stage to come. Racing may spare a search much of it."""
-        trained = set()
+        counted = set()
         for run in (*self.running, *self.queue):
             for role, work in run.work.items():
-                if role != "train" or run.training not in trained:
+                owner = run.training if role == "train" else run.typing if role in _TYPING else run
+                is_left = owner not in self._stored or run in self.running
+                if is_left and (owner, role) not in counted:
+                    counted.add((owner, role))
                     yield run.entry.family if run.trial else run.entry.arm, 1, work
-            trained.add(run.training)
         for tuning in self.searching:
             name, seeds = tuning.arm.info.name, len(tuning.search.seeds)
             samples = [self._run(tuning.arm, job) for job in self.jobs[name]]
             shares_training = len({run.training for run in samples}) == 1
             for run in samples:
-                for role, work in self._work_for(
-                    tuning.job(run.job, 0), Outcome("pending")
-                ).items():
+                for role, work in self._work_to_search(tuning.job(run.job, 0)).items():
                     count = seeds * tuning.configs_left
                     if role == "train" and shares_training:
                         count = 0 if tuning.search.candidates else seeds
                     yield name, count / len(samples), work
-                for work in self._work_for(run.job, Outcome("pending")).values():
+                for work in self._work_to_search(run.job).values():
                     yield name, len(self.study.seeds) / len(samples), work
+
+    def _work_to_search(self, job: Job) -> dict[str, Work]:
+        """All of a run's work but its question types, which a search makes only once."""
+        work = self._work_for(job, Outcome("pending"))
+        return {role: amount for role, amount in work.items() if role not in _TYPING}
 
     def _claim(self, run: Run) -> str | None:
         """What a run would compute first. Equal claims take turns, so that no worker waits."""

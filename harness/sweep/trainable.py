@@ -18,12 +18,13 @@ from harness.stages.job import Interrupted, Job, Outcome, Watch
 from harness.stages.pipeline import compute
 from harness.store.store import Store
 from harness.sweep.cluster import restore_home
+from harness.sweep.heap import Heap
 from harness.sweep.resources import Share
 from harness.training.trainer import CurveRow
 
 _REPORT_SECONDS = 1.0
 _OUT_OF_MEMORY = ("out of memory", "ALLOC_FAILED")
-_open_store = cache(Store)
+_open_store, _heap = cache(Store), cache(Heap)
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,7 @@ class _Reporter(Watch):
         if time.monotonic() - self._reported >= _REPORT_SECONDS:
             self.send()
             self.check_for_stop()
+            _heap().trim_if_due()
 
     def send(self, done: bool = False) -> None:
         # As bytes, which Tune neither flattens nor copies piece by piece.
