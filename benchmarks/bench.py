@@ -80,7 +80,19 @@ def our_step(config, windows, method="baseline", compiled=False, **options):
     encoder = Encoder(stock, PRECISION, compiled)
     model = QAModel(encoder, 0, (encoder.width,) if method.head == "mlp" else ()).to(DEVICE)
     setup = Setup(model.train(), windows, 0, steps=10**6)
-    return Trainer(method(method.Options(**options), setup), Train()).step
+    built = method(method.Options(**options), setup)
+    if options.get("support") == "recycled":
+        built.set_extra_state(full_supports(windows, encoder.width, built.options.support_size))
+    return Trainer(built, Train()).step
+
+
+def full_supports(windows, width, size):
+    """Recycled support sets take dozens of steps to fill up, and cost less until then."""
+    labels = torch.zeros(2, dtype=torch.long)
+    return [
+        [(-1, torch.randn(n, width), labels) for n in windows.within((domain,)).lengths[:size]]
+        for domain in windows.tokens.domains
+    ]
 
 
 def timed(work, times=1):

@@ -47,7 +47,7 @@ def main(given, scratch):
 if __name__ == "__main__":
     parser = ArgumentParser(description=__doc__, formatter_class=RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--steps", type=int, default=100, help="of training")
+    parser.add_argument("--steps", type=int, default=50, help="of training")
     parser.add_argument("--epochs", type=float, default=0.25, help="of adaptation")
     with tempfile.TemporaryDirectory() as folder:
         main(parser.parse_args(), Path(folder))

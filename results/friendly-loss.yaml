@@ -7,12 +7,12 @@ question_types: {trec: data/trec, model: distilbert/distilbert-base-uncased}
 seeds: 5
 train: {max_steps: 500, lr: 5e-4, warmup: 0.1, clip: 1.0}
 adapt: {epochs: 2}
+lambda_adv: {log_uniform: [0.005, 1.0]}
+lambda_friend: {same_as: lambda_adv}
 reference: nll
 arms:
   baseline: {method: baseline, probes: true}
-  kl: &tuned
-    method: friendly-kl
-    lambda_adv: {log_uniform: [0.005, 1.0]}
-    lambda_friend: {same_as: lambda_adv}
-  nll: {<<: *tuned, method: friendly-nll}
-search: {configs: 4, seeds: 2, sampler: quasi-random}  # both arms try the same values
+  kl: {method: friendly-kl}
+  nll: {method: friendly-nll}
+  placebo: {method: friendly-kl, question_types: {shuffled: true}}
+search: {configs: 8, seeds: 2, sampler: quasi-random}  # every arm tries the same values

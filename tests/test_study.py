@@ -4,6 +4,7 @@ import json
 import re
 
 import jsonschema
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -238,3 +239,11 @@ def test_keys_ignore_the_order_of_settings(settings, random):
     assert content_key(shuffled({k: shuffled(v) for k, v in settings.items()})) == content_key(
         settings
     )
+
+
+@pytest.mark.parametrize("file", sorted(ROOT.glob("results/*.yaml")), ids=lambda file: file.stem)
+def test_each_published_study_still_loads_and_has_the_arms_of_its_results(file):
+    arms = {arm.info.name for arm in load_study(file).arms}
+    assert arms
+    if (published := file.with_suffix("") / "runs.parquet").exists():
+        assert arms == set(pl.read_parquet(published).filter(search=False)["arm"])
