@@ -117,16 +117,17 @@ def test_bf16_gives_nearly_the_fp32_logits_in_full_precision():
 
 
 @pytest.mark.parametrize("hidden", [(), (16,)])
-def test_bf16_gives_nearly_the_fp32_gradient_of_every_parameter(hidden):
+@pytest.mark.parametrize("family", ["distilbert", "electra"])
+def test_bf16_gives_nearly_the_fp32_gradient_of_every_parameter(family, hidden):
     # Thousands of tokens, since a sum over them that is kept in bf16 goes wrong only then.
     batch, gradients = Batch(toy_windows(400), CPU), []
     for precision in ("fp32", "bf16"):
-        model = toy_model(precision=precision, hidden=hidden).eval()
+        model = toy_model(precision=precision, hidden=hidden, family=family).eval()
         model(batch).square().mean().backward()
         gradients.append({name: weight.grad for name, weight in model.named_parameters()})
     exact, quick = gradients
     for name in exact:
-        if not name.endswith("k_lin.bias"):  # Softmax cancels it, so its gradient is 0.
+        if not name.endswith(("k_lin.bias", "key.bias")):  # Softmax cancels it, so its gradient is 0.
             assert (quick[name] - exact[name]).norm() < 0.1 * exact[name].norm(), name
 
 

@@ -24,6 +24,11 @@ def longest_input(model: Any) -> int:
     return int(positions - first_position(model)) if positions > 0 else 1 << 30
 
 
+def _in_full_precision(norm: nn.Module, inputs: tuple[Tensor]) -> Tensor:
+    """On a CPU, LayerNorm sums its weights' gradients in its input's precision: bf16 ruins them."""
+    return inputs[0].float() if inputs[0].dtype == torch.bfloat16 else inputs[0]
+
+
 class Unpadded(nn.Module):
     """Runs a transformers model on a `Batch`, and gives its outputs as one row a token.
 
@@ -40,6 +45,8 @@ class Unpadded(nn.Module):
             for name, child in parent.named_children():
                 if type(child) is nn.Dropout:
                     setattr(parent, name, Dropout(child.p).train(child.training))
+                elif type(child) is nn.LayerNorm and not self.layers:
+                    child.register_forward_pre_hook(_in_full_precision)
 
     @property
     def device(self) -> torch.device:

@@ -1,7 +1,7 @@
 """The layers of a BERT-like transformers model, run on one row of tokens with no padding.
 
-The parameters stay the model's own. The states between layers stay fp32 under autocast: on a CPU,
-LayerNorm would sum its weights' gradients over a batch's tokens in bf16, and get them wrong.
+The parameters stay the model's own. The states between layers stay fp32 under autocast, since on a
+CPU LayerNorm's gradients go wrong in bf16.
 """
 
 from collections.abc import Callable
