@@ -148,9 +148,10 @@ def test_every_setting_that_matters_changes_the_result(toy_study, tmp_path):
         "train.clip": 0.01, "train.dropout": 0.3, "train.attention_dropout": 0,
         "train.batch_size": 5, "train.balanced": True, "train.domains": ["forum", "almanac"],
         "adapt.epochs": 2, "adapt.batch_size": 3, "adapt.lr": 0.1,
+        "train.mix_ood": 1, "train.reinit_layers": 1, "train.average": 0.5,
     }  # fmt: skip
     arms = {"base": {}} | {name: {name: value} for name, value in changes.items()}
-    study = InProcess(toy_study(method="friendly-kl", arms=arms), tmp_path).run()
+    study = InProcess(toy_study(method="friendly-kl", precision="fp32", arms=arms), tmp_path).run()
     weights = [run.stages["adapt"].files["weights.safetensors"] for run in study.runs.values()]
     assert len(set(weights)) == len(arms)
 
