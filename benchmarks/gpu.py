@@ -51,8 +51,7 @@ def dropout_noise(config, batch, compiled):
     config = copy.deepcopy(config)
     config.update({"dropout": 0.0, "hidden_dropout_prob": 0.0})
     stock = transformers.AutoModel.from_config(config).to(DEVICE).train()
-    ours, given = Encoder(copy.deepcopy(stock), "fp32"), peers.padded(batch)
-    ours.precision, ours.compiled = ("bf16" if compiled else "fp32"), compiled
+    ours, given = Encoder(copy.deepcopy(stock), PRECISION, compiled), peers.padded(batch)
 
     def noise(states):
         return (states().detach().clone() - states().detach()).norm().item()

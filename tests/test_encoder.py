@@ -127,7 +127,9 @@ def test_bf16_gives_nearly_the_fp32_gradient_of_every_parameter(family, hidden):
         gradients.append({name: weight.grad for name, weight in model.named_parameters()})
     exact, quick = gradients
     for name in exact:
-        if not name.endswith(("k_lin.bias", "key.bias")):  # Softmax cancels it, so its gradient is 0.
+        if not name.endswith(
+            ("k_lin.bias", "key.bias")
+        ):  # Softmax cancels it, so its gradient is 0.
             assert (quick[name] - exact[name]).norm() < 0.1 * exact[name].norm(), name
 
 

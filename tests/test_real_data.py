@@ -77,3 +77,24 @@ def test_the_classifier_learns_trec(real_data, tmp_path):
     assert facts["classes"] == ["ABBR", "DESC", "ENTY", "HUM", "LOC", "NUM"]
     assert facts["questions"] == 500
     assert facts["accuracy"] > 88
+
+
+def test_mixed_in_questions_get_their_types_from_the_classifier(real_data, tmp_path):
+    small = real_data / "small"
+    data = {
+        "id_train": small / "oodomain_train/bioasq",
+        "id_val": small / "oodomain_val/relation_extraction",
+        "ood_train": small / "oodomain_train/relation_extraction",
+    }
+    study = {
+        "data": data,
+        "model": BERT_TINY,
+        "method": "friendly-nll",
+        "question_types": {"trec": real_data / "trec", "epochs": 0.05},
+        "train": {"max_steps": 2, "mix_ood": 5},
+        "adapt": {"kind": "none"},
+        "seeds": 1,
+    }
+    run = InProcess(study, tmp_path).run().runs["friendly-nll/0"]
+    assert run.status == "done"
+    assert {"types/ood_train", "probe"} <= run.stages.keys()
