@@ -6,16 +6,9 @@ from harness.analysis.effects import effects
 from harness.analysis.findings import Findings
 from harness.analysis.searches import trials_by_arm
 from harness.report import wording
+from harness.report.arm_table import arm_table, shared_settings
 from harness.report.table import MISSING, Cell, Table, number, spread
-from harness.report.tables import (
-    CONCLUSION,
-    EVIDENCE,
-    INTERVALS,
-    MORE_SEEDS,
-    arm_table,
-    judgement_cells,
-    shared_settings,
-)
+from harness.report.tables import CONCLUSION, EVIDENCE, INTERVALS, MORE_SEEDS, judgement_cells
 
 _KINDS = {
     "main effect": "A main effect is averaged over the other factors.",

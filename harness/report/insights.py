@@ -10,8 +10,9 @@ from harness.analysis import diagnostics
 from harness.analysis.diagnostics import SURE, QuestionTypes
 from harness.analysis.findings import Findings
 from harness.report import wording
+from harness.report.arm_table import arm_table, shared_settings
 from harness.report.table import MISSING, Cell, Table, number, spread
-from harness.report.tables import SPREAD, arm_table, shared_settings
+from harness.report.tables import SPREAD
 from harness.report.vega import PALETTE, Figure, amount, colours, facets, heat, mark, names, only
 
 MOST_ARMS = len(PALETTE) + 1

@@ -6,8 +6,8 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from harness.analysis.findings import Findings
+from harness.report.arm_table import shared_settings
 from harness.report.table import MISSING, Cell, Table, number
-from harness.report.tables import shared_settings
 from harness.settings import SPLITS
 
 

@@ -2,8 +2,6 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
-from functools import partial
 from statistics import fmean
 
 from harness.analysis.comparison import Judgement
@@ -11,6 +9,7 @@ from harness.analysis.ensembles import ensemble_f1
 from harness.analysis.findings import METRICS, Findings
 from harness.analysis.results import STAGES
 from harness.report import wording
+from harness.report.arm_table import arm_table
 from harness.report.table import MISSING, Cell, Table, formatted, number, spread
 from harness.report.wording import STAGE_NAMES
 from harness.settings import SPLITS
@@ -24,65 +23,6 @@ INTERVALS = (
 MORE_SEEDS = (
     "More seeds: about how many would settle it if these figures hold, or that seeds cannot."
 )
-_DESCRIBERS = ("adaptation", "encoder", "data")
-
-
-def _described(findings: Findings, arm: str, label: str) -> str | None:
-    setting = partial(findings.setting, arm)
-    value = setting({"adaptation": "adapt.kind", "encoder": "model"}.get(label, label))
-    if value is None or label != "adaptation":
-        return None if value is None else str(value)
-    steps = ["mixed in"] * bool(setting("train.mix_ood"))
-    steps += [value + " by domain" * bool(setting("adapt.per_domain"))] * (value != "none")
-    return " + ".join(steps) or "none"
-
-
-def arm_table(
-    findings: Findings,
-    name: str,
-    title: str,
-    caption: Iterable[str],
-    columns: list[str],
-    cells: Callable[[str], list[Cell]],
-    arms: Iterable[str] | None = None,
-) -> Table:
-    """A row for each arm. Adaptation, encoder and data get a column if rows differ in them."""
-    arms = list(findings.runs if arms is None else arms)
-    constants = shared_settings(findings, arms)
-    varied = [label for label in _DESCRIBERS if label not in constants]
-    varied = varied if any(findings.runs[arm] for arm in arms) else []
-    chosen = {arm for family, arm in findings.chosen.items() if len(findings.families[family]) > 1}
-    rows = []
-    for arm in arms:
-        diverged = any(entry.status == "diverged" for entry in findings.runs[arm])
-        marks = "†" * (arm in chosen) + "‡" * diverged
-        described = (_described(findings, arm, label) for label in varied)
-        rows.append(
-            [Cell(arm, marks=marks)]
-            + [MISSING if value is None else Cell(value) for value in described]
-            + cells(arm)
-        )
-    marked = "".join(row[0].marks for row in rows)
-    notes = [*caption, *["‡ Includes diverged runs."] * ("‡" in marked)]
-    if "†" in marked and not any("†" in note for note in notes):
-        notes.append(f"† Its grid's best point on {findings.manifest.selection_split}.")
-    text = " ".join(filter(None, notes))
-    return Table(name, title, text, ["arm", *varied, *columns], rows, constants)
-
-
-def shared_settings(
-    findings: Findings, arms: Iterable[str], always: bool = False
-) -> dict[str, str]:
-    """Those of adaptation, encoder and data that these arms agree on, or `always` all three."""
-    arms = [arm for arm in arms if findings.runs[arm]]
-    seen = {
-        label: sorted({str(_described(findings, arm, label)) for arm in arms})
-        for label in _DESCRIBERS
-    }
-    shared = {label: ", ".join(v) for label, v in seen.items() if len(v) == 1 or (always and v)}
-    if findings.manifest.synthetic and "synthetic" not in shared.get("data", "synthetic"):
-        shared["data"] += " (synthetic)"
-    return shared
 
 
 def by_domain(findings: Findings, stage: str, metric: str) -> Table:

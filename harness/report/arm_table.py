@@ -1,0 +1,72 @@
+"""A table with a row for each arm, which always says its arms' adaptation, encoder and data."""
+
+from collections.abc import Callable, Iterable
+
+from harness.analysis.findings import Findings
+from harness.report.table import MISSING, Cell, Table
+
+_DESCRIBERS = ("adaptation", "encoder", "data")
+
+
+def arm_table(
+    findings: Findings,
+    name: str,
+    title: str,
+    caption: Iterable[str],
+    columns: list[str],
+    cells: Callable[[str], list[Cell]],
+    arms: Iterable[str] | None = None,
+) -> Table:
+    """A row for each arm. Adaptation, encoder and data get a column if rows differ in them."""
+    arms = list(findings.runs if arms is None else arms)
+    constants = shared_settings(findings, arms)
+    varied = [label for label in _DESCRIBERS if label not in constants]
+    varied = varied if any(findings.runs[arm] for arm in arms) else []
+    chosen = {arm for family, arm in findings.chosen.items() if len(findings.families[family]) > 1}
+    rows = []
+    for arm in arms:
+        diverged = any(entry.status == "diverged" for entry in findings.runs[arm])
+        marks = "†" * (arm in chosen) + "‡" * diverged
+        described = (_description(findings, arm)[label] for label in varied)
+        rows.append(
+            [Cell(arm, marks=marks)]
+            + [MISSING if value is None else Cell(value) for value in described]
+            + cells(arm)
+        )
+    marked = "".join(row[0].marks for row in rows)
+    notes = [*caption, *["‡ Includes diverged runs."] * ("‡" in marked)]
+    if "†" in marked and not any("†" in note for note in notes):
+        notes.append(f"† Its grid's best point on {findings.manifest.selection_split}.")
+    text = " ".join(filter(None, notes))
+    return Table(name, title, text, ["arm", *varied, *columns], rows, constants)
+
+
+def shared_settings(
+    findings: Findings, arms: Iterable[str], always: bool = False
+) -> dict[str, str]:
+    """Those of adaptation, encoder and data that these arms agree on, or `always` all three."""
+    arms = [arm for arm in arms if findings.runs[arm]]
+    seen = {
+        label: sorted({str(_description(findings, arm)[label]) for arm in arms})
+        for label in _DESCRIBERS
+    }
+    shared = {label: ", ".join(v) for label, v in seen.items() if len(v) == 1 or (always and v)}
+    if findings.manifest.synthetic and "synthetic" not in shared.get("data", "synthetic"):
+        shared["data"] += " (synthetic)"
+    return shared
+
+
+def _description(findings: Findings, arm: str) -> dict[str, str | None]:
+    """By each of `_DESCRIBERS`. All are None for an arm without runs."""
+    return {
+        "adaptation": _adaptation(findings, arm) if findings.runs[arm] else None,
+        "encoder": findings.setting(arm, "model"),
+        "data": findings.setting(arm, "data"),
+    }
+
+
+def _adaptation(findings: Findings, arm: str) -> str:
+    steps = ["mixed in"] if findings.setting(arm, "train.mix_ood") else []
+    if (kind := findings.setting(arm, "adapt.kind")) != "none":
+        steps.append(f"{kind} by domain" if findings.setting(arm, "adapt.per_domain") else kind)
+    return " + ".join(steps) or "none"
