@@ -37,6 +37,23 @@ Stage = Literal["zero_shot", "adapted"]
 STORE = "runs/store"
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        say(f"robustqa-harness {version('robustqa-harness')}")
+        raise Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, help="Print the version and exit.")
+    ] = False,
+) -> None:
+    pass
+
+
 @app.command()
 def run(
     study: Study,

@@ -33,7 +33,7 @@ def test_mixing_adds_ood_train_and_leaves_no_zero_shot_score(toy_study, tmp_path
     arms = {"plain": {}, "mixed": {"method": "adversarial", "train": {"mix_ood": 3}}}
     study = InProcess(toy_study(arms=arms), tmp_path)
     plain, mixed = (Bench(study.agenda.jobs[arm][0], study.store, Watch()) for arm in arms)
-    added = len(mixed.training_windows()) - len(plain.training_windows())
+    added = len(mixed.training_windows) - len(plain.training_windows)
     assert added == 3 * len(plain.windows("ood_train").trainable())
     stages = study.run().runs["mixed/0"].stages
     assert "adapted/ood_test" in stages

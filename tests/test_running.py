@@ -4,6 +4,7 @@ import json
 import os
 import platform
 import shutil
+import tomllib
 
 import polars as pl
 import psutil
@@ -14,7 +15,7 @@ from transformers import AutoModelForQuestionAnswering, AutoTokenizer
 import harness
 from harness.sweep.heap import Heap
 from tests.faults import survivors
-from tests.support import ROOT, finish, start, wait_until, write_study
+from tests.support import ROOT, InProcess, finish, start, wait_until, write_study
 
 METHODS = ["baseline", "adversarial", "friendly-kl", "friendly-nll", "maml-linear", "maml-mlp"]
 
@@ -106,6 +107,24 @@ def test_plan_counts_what_more_seeds_would_add_and_warns_of_a_small_disk(copy, c
     output = cli("plan", "study.yaml", "--set", "seeds=5")
     assert output.splitlines()[2].split()[:4] == ["baseline", "baseline", "5", "2"]
     assert "Warning: only 0 MB of disk is free" in output
+
+
+def test_the_forecast_counts_mamls_support_sets_and_inner_loop(toy_study, tmp_path):
+    cheapest_first = {
+        "no-inner-loop": {"method": "maml-linear", "inner_steps": 0},
+        "recycled": {"method": "maml-linear", "support": "recycled"},
+        "exact": {"method": "maml-linear"},
+        "mlp": {"method": "maml-mlp"},
+    }
+    agenda = InProcess(toy_study(arms=cheapest_first), tmp_path).agenda
+    flops = [run.work["train"].flops for run in agenda.queue]
+    assert len(flops) == 4
+    assert flops == sorted(set(flops))
+
+
+def test_the_version_is_the_packages(cli):
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    assert cli("--version").split() == [project["name"], project["version"]]
 
 
 @pytest.mark.parametrize(

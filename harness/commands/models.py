@@ -65,7 +65,8 @@ class StoredModel:
             raise InputError(f"{entry.run} trained on ood_train, so it has no zero-shot model.")
         adapted = {role: record for role, record in entry.stages.items() if record.kind == "adapt"}
         fitted = Fitted(entry.stages["train"], adapted if choice.stage == "adapted" else {})
-        if any(WEIGHTS not in r.files for r in (fitted.trained, *fitted.adapted.values())):
+        records = (fitted.trained, *fitted.adapted.values())
+        if any(WEIGHTS not in record.files for record in records):
             raise InputError(
                 f"{entry.run} diverged before its first checkpoint, so it has no model."
             )
@@ -73,8 +74,8 @@ class StoredModel:
         settings = build(Settings, entry.settings | here)
         try:
             encoder_folder = results.store.folder(entry.stages["encoder"])
-            for domain in (None, *fitted.domains):
-                fitted.weights(results.store, domain)
+            for record in records:
+                results.store.folder(record)
         except Damaged:
             raise InputError(
                 f"the weights of {entry.run} were freed or are damaged. `harness run --weights` "
@@ -167,7 +168,7 @@ def export(folder: Path, choice: Choice, domain: str | None, out: Path) -> None:
         )
     if domain is not None and domain not in own:
         raise unknown("domain with weights of its own:", domain, own)
-    load_into(stored.model, stored.fitted.weights(stored.store, domain) or {})
+    stored.fitted.load(stored.store, stored.model, domain)
     model = Pretrained(str(stored.encoder_folder)).load("AutoModelForQuestionAnswering")
     load_into(model.base_model, dict(stored.model.encoder.model.named_parameters()))
     load_into(model.qa_outputs, dict(head.out.named_parameters()))

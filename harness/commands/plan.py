@@ -19,6 +19,7 @@ from harness.stages.cost import flop_rate
 from harness.store.ledger import RunEntry
 from harness.store.store import Store
 from harness.sweep.agenda import Agenda
+from harness.sweep.forecast import forecast
 from harness.sweep.site import Site, find_site
 
 
@@ -51,7 +52,7 @@ def _print_estimate(agenda: Agenda, chain: Chain, site: Site) -> None:
     hardware = site.hardware
     seconds: defaultdict[str, float] = defaultdict(float)
     disk = 0.0
-    for arm, count, work in agenda.forecast():
+    for arm, count, work in forecast(agenda):
         precision = agenda.jobs[arm][0].settings.precision
         seconds[arm] += count * work.flops / flop_rate(hardware.device, precision)
         disk += count * work.disk

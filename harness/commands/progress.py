@@ -11,7 +11,9 @@ from harness.commands.status import bars
 from harness.errors import last_line
 from harness.report.tracking import Tracker
 from harness.store.ledger import Ledger, Progress
-from harness.sweep.agenda import Agenda, Run
+from harness.sweep.agenda import Agenda
+from harness.sweep.forecast import forecast
+from harness.sweep.runs import Run
 from harness.sweep.trainable import News
 
 
@@ -57,7 +59,7 @@ class Display:
             running[run.entry.run] = role, self._done(run) / (_flops(run) or 1)
         under_way = sum(map(self._done, self._agenda.running))
         if self._began and (done := self._flops_done + under_way):
-            to_come = sum(count * work.flops for _, count, work in self._agenda.forecast())
+            to_come = sum(count * work.flops for _, count, work in forecast(self._agenda))
             self._left = max(to_come - under_way, 0) * (now - self._began) / done
         progress = Progress(running=running, seconds_left=self._left)
         self._ledger.show_progress(progress)

@@ -8,7 +8,6 @@ from torch import Tensor, nn
 from harness.qa.batch import Batch
 from harness.qa.model import QAModel, span_loss
 from harness.qa.windows import Windows
-from harness.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -30,6 +29,16 @@ class Losses:
     """Plain L_QA, for the curves."""
     own: dict[str, Tensor] = field(default_factory=dict)
     """What the method's own parameters minimise, by name. These must not reach the QA model."""
+
+
+@dataclass(frozen=True)
+class ExtraWork:
+    """What a step computes beside training on its batch, in windows."""
+
+    encoded: int = 0
+    """Through the encoder, without gradients."""
+    head_steps: int = 0
+    """Forwards and backwards through the span head alone."""
 
 
 @dataclass(frozen=True)
@@ -75,6 +84,6 @@ class Method(nn.Module):
         """Raise `InputError` if the method cannot train with this many domains or layers."""
 
     @classmethod
-    def step_cost(cls, options: Any, settings: Settings, domains: int) -> float:
-        """A step's rough cost in baseline steps, for estimates of time."""
-        return 1.0
+    def extra_work(cls, options: Any, domains: int) -> ExtraWork:
+        """For estimates of time. `domains` is how many one batch can hold."""
+        return ExtraWork()

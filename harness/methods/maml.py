@@ -10,12 +10,12 @@ import torch
 from torch import Tensor
 from torch.func import functional_call
 
-from harness.methods.base import Losses, Method, Setup
+from harness.methods.base import ExtraWork, Losses, Method, Setup
 from harness.qa.batch import Batch, Layout, in_batches, with_filler
 from harness.qa.model import QAModel, SpanHead, evaluating, span_loss
 from harness.qa.streams import stream
 from harness.qa.windows import Ints, Windows
-from harness.settings import HEAD_LR, Settings, setting
+from harness.settings import HEAD_LR, setting
 
 Weights = dict[str, Tensor]
 Encoded = tuple[int, Tensor, Tensor]
@@ -139,12 +139,10 @@ class Maml(Method):
             recent.extend((question, h.to(device), y.to(device)) for question, h, y in saved)
 
     @classmethod
-    def step_cost(cls, options: Any, settings: Settings, domains: int) -> float:
-        if options.support == "recycled" or not options.inner_steps:
-            return 1.2
-        # A forward pass costs a third of a training step.
-        batch = settings.train.batch_size
-        return float(1.2 + min(domains, batch) * options.support_size / (3 * batch))
+    def extra_work(cls, options: Any, domains: int) -> ExtraWork:
+        support = domains * options.support_size if options.inner_steps else 0
+        encoded = support if options.support == "exact" else 0
+        return ExtraWork(encoded, support * options.inner_steps)
 
 
 class MamlLinear(Maml):

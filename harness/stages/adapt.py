@@ -21,16 +21,13 @@ def adapt_stage(bench: Bench, trained: Record, domain: str | None) -> Stage:
     pooled = not supported >= {*job.inputs.domains("ood_val"), *job.inputs.domains("ood_test")}
 
     def finetune(stage: Stage, folder: Path) -> dict[str, Any]:
-        model, validate = bench.model(trained), None
-        held_out = job.inputs.domains("ood_val")
-        if any(c["labelled"] for name, c in held_out.items() if domain in (None, name)):
-            validate = validator(bench, model, "ood_val", bench.adapting_windows("ood_val", domain))
-        recipe = finetune_recipe(settings.train, adapt)
-        windows = bench.adapting_windows("ood_train", domain).trainable()
+        model, recipe = bench.model(trained), finetune_recipe(settings.train, adapt)
+        windows = bench.in_domain("ood_train", domain).trainable()
+        validate = validator(bench, model, "ood_val", domain)
         return fit(bench, stage, finetuner(model, windows, recipe, job.seed, validate), folder)
 
     def head(stage: Stage, folder: Path) -> dict[str, Any]:
-        known = bench.in_trained_domains(bench.windows("id_train")).trainable()
+        known = bench.in_trained_domains("id_train").trainable()
         new = bench.windows("ood_train").trainable() if job.inputs.split("ood_train") else None
         supports = support_sets(known, new, adapt.support_size, job.seed, pooled)
         assert adapt.lr is not None

@@ -47,8 +47,12 @@ def build_model(folder: Path, settings: Settings, seed: int, device: str) -> QAM
         rates = train.dropout, train.attention_dropout
         loaded = _pristine(folder, settings.precision, *rates, settings.compile)
     encoder = copy.deepcopy(loaded)
-    hidden = (settings.head_width or encoder.width,) * settings.head_depth
-    return QAModel(encoder, seed, hidden if settings.head == "mlp" else ()).to(device)
+    return QAModel(encoder, seed, head_widths(settings, encoder.width)).to(device)
+
+
+def head_widths(settings: Settings, width: int) -> tuple[int, ...]:
+    """Those of the span head's hidden layers, on an encoder of this width."""
+    return (settings.head_width or width,) * settings.head_depth if settings.head == "mlp" else ()
 
 
 def weights_under(prefix: str, weights: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -84,18 +88,28 @@ class Bench:
     def windows(self, split: str) -> Windows:
         return _cut(self.corpus(split), self.job.settings.windows)
 
-    def in_trained_domains(self, windows: Windows) -> Windows:
-        domains = self.job.settings.train.domains
-        return windows.within(domains) if domains else windows
+    def in_trained_domains(self, split: str) -> Windows:
+        """The split's windows of `train.domains`, or all if it has none of those."""
+        windows, domains = self.windows(split), self.job.settings.train.domains
+        return (domains and windows.within(domains)) or windows
 
+    def in_domain(self, split: str, domain: str | None) -> Windows:
+        """One domain's windows, or with None all."""
+        return self.windows(split).within((domain,)) if domain else self.windows(split)
+
+    @cached_property
     def training_windows(self) -> Windows:
-        windows = self.in_trained_domains(self.windows("id_train"))
-        times = self.job.settings.train.mix_ood
+        windows, times = self.in_trained_domains("id_train"), self.job.settings.train.mix_ood
         return (windows.joined(self.windows("ood_train"), times) if times else windows).trainable()
 
-    def adapting_windows(self, split: str, domain: str | None) -> Windows:
-        """One domain's, or with None all."""
-        return self.windows(split).within((domain,)) if domain else self.windows(split)
+    def validation_windows(self, split: str, domain: str | None = None) -> Windows | None:
+        """Those that choose a checkpoint. None if they have no answers."""
+        if not self.job.inputs.labelled(split, domain):
+            return None
+        # A domain that training leaves out must not choose the checkpoint either.
+        return (
+            self.in_trained_domains(split) if split == "id_val" else self.in_domain(split, domain)
+        )
 
     def fresh_model(self) -> QAModel:
         folder = self.store.folder(self.job.inputs.encoder)

@@ -3,13 +3,15 @@
 import time
 from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise
 from typing import Any
 
 import torch
 
+from harness.methods.base import ExtraWork
 from harness.qa.windows import Windows
 from harness.settings import Train
-from harness.stages.bench import Bench
+from harness.stages.bench import Bench, head_widths
 from harness.stages.job import Job, Outcome, Watch
 from harness.stages.probe import PROBED_QUESTIONS
 from harness.stages.question_types import Typing
@@ -23,6 +25,8 @@ _GPU_RATE = {"bf16": 6e13, "fp32": 1.2e13}
 # BERT-tiny's and DistilBERT's steps.
 _PER_ACTIVATION = {("cpu", "bf16"): 22_000, ("cpu", "fp32"): 9_000}
 _PER_ACTIVATION_ON_GPU, _PER_PARAMETER = 4500, 150
+# A span head does this much of an encoder layer's work on each of its activations.
+_HEAD_SHARE = 1 / 45
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,8 @@ class _Prices:
     model: dict[str, Any]
     """An encoder's facts."""
     per_activation: float
+    hidden: tuple[int, ...] = ()
+    """The widths of the span head's hidden layers."""
 
     def forward(self, windows: Windows, share: float = 1.0) -> Work:
         width, lengths = self.model["width"], windows.lengths.astype(float)
@@ -45,12 +51,22 @@ class _Prices:
         flops = self.model["layers"] * per_layer.sum()
         return Work(share * lengths.sum(), share * flops, 30 * len(lengths))
 
+    def head_step(self) -> float:
+        """A token's FLOPs in one step of MAML's inner loop."""
+        width, hidden = self.model["width"], self.hidden
+        products = 4 * sum(a * b for a, b in pairwise((width, *hidden)))
+        return float(products + _HEAD_SHARE * self.per_activation * (width + 2 * sum(hidden)))
+
+    def extra(self, windows: Windows, extra: ExtraWork) -> float:
+        one = self.forward(windows, 1 / len(windows))
+        return extra.encoded * one.flops + extra.head_steps * one.tokens * self.head_step()
+
     def training(
-        self, windows: Windows, recipe: Train, val: Windows | None, factor: float = 1.0
+        self, windows: Windows, recipe: Train, val: Windows | None, extra_a_step: float = 0
     ) -> Work:
         steps, parameters = count_steps(len(windows), recipe), self.model["parameters"]
         seen = self.forward(windows, steps * min(recipe.batch_size / len(windows), 1))
-        flops = 3 * factor * seen.flops + steps * _PER_PARAMETER * parameters
+        flops = 3 * seen.flops + steps * (_PER_PARAMETER * parameters + extra_a_step)
         if val and steps > recipe.eval_every:
             flops += -(-steps // recipe.eval_every) * self.forward(val).flops
         return Work(seen.tokens, flops, 4 * parameters)
@@ -60,11 +76,8 @@ def remaining_work(job: Job, found: Outcome, store: Store) -> dict[str, Work]:
     """By role, the stages that a look-up did not find."""
     bench, settings, model = Bench(job, store, Watch()), job.settings, job.inputs.encoder.facts
     per_activation = _PER_ACTIVATION.get((job.device, settings.precision), _PER_ACTIVATION_ON_GPU)
-    prices, width = _Prices(model, per_activation), model["width"]
+    prices = _Prices(model, per_activation, head_widths(settings, model["width"]))
     forward, training = prices.forward, prices.training
-
-    def held_out(split: str, domain: str | None = None) -> Windows | None:
-        return bench.adapting_windows(split, domain) if job.inputs.labelled(split) else None
 
     work = {}
     if job.inputs.typing and "types/id_train" not in found.stages:
@@ -73,21 +86,22 @@ def remaining_work(job: Job, found: Outcome, store: Store) -> dict[str, Work]:
         work["classifier"] = own.training(typing.questions("trec_train"), typing.recipe, None)
         work["types/id_train"] = own.forward(typing.questions("id_train"))
     if "train" not in found.stages:
-        windows = bench.training_windows()
-        domains = len(windows.tokens.domains)
-        factor = job.config.method.step_cost(job.config.method_options(), settings, domains)
-        work["train"] = training(windows, settings.train, held_out("id_val"), factor)
+        windows = bench.training_windows
+        domains = min(len(windows.tokens.domains), settings.train.batch_size)
+        extra = job.config.method.extra_work(job.config.method_options(), domains)
+        val = bench.validation_windows("id_val")
+        work["train"] = training(windows, settings.train, val, prices.extra(windows, extra))
     if job.adapts and settings.adapt.kind == "finetune":
         recipe = finetune_recipe(settings.train, settings.adapt)
         for role, domain in job.adapt_roles.items():
-            windows = bench.adapting_windows("ood_train", domain)
-            work[role] = training(windows, recipe, held_out("ood_val", domain))
+            windows = bench.in_domain("ood_train", domain)
+            work[role] = training(windows, recipe, bench.validation_windows("ood_val", domain))
     elif job.adapts:
         count = len(job.inputs.domains("id_train") | job.inputs.domains("ood_train"))
         support = bench.windows("id_train")
         seen = forward(support, min(count * settings.adapt.support_size / len(support), 1))
-        per_step = seen.tokens * width * (4 * width if settings.head == "mlp" else 50)
-        work["adapt"] = Work(seen.tokens, seen.flops + settings.adapt.steps * per_step)
+        inner_loops = settings.adapt.steps * seen.tokens * prices.head_step()
+        work["adapt"] = Work(seen.tokens, seen.flops + inner_loops)
     for stage, split in job.scored:
         if job.adapts or stage == "zero_shot" or ("zero_shot", split) not in job.scored:
             work[f"{stage}/{split}"] = forward(bench.windows(split))

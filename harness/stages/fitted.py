@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 
 import numpy as np
-from torch import Tensor
 
 from harness.qa.decoding import Tick, predict_spans
 from harness.qa.model import QAModel
@@ -29,28 +28,34 @@ class Fitted:
         """Those with weights of their own."""
         return self.heads or [r.removeprefix("adapt/") for r in self.adapted if r != "adapt"]
 
-    def weights(self, store: Store, domain: str | None) -> dict[str, Tensor] | None:
-        """The QA model's, for a domain. None if their stage diverged before any checkpoint."""
-        shared = self.trained if self.heads else self.adapted.get("adapt", self.trained)
-        record = self.adapted.get(f"adapt/{domain}", shared) if domain else shared
-        if WEIGHTS not in record.files:
-            return None
-        weights = weights_under("model", load_weights(store, record))
-        if domain and (name := domain if domain in self.heads else OTHER_DOMAINS) in self.heads:
+    def sources(self, domain: str | None) -> tuple[Record, str | None]:
+        """The stage that holds a domain's model, and which of `heads` then replaces its head."""
+        if not self.heads:
+            shared = self.adapted.get("adapt", self.trained)
+            return (self.adapted.get(f"adapt/{domain}", shared) if domain else shared), None
+        heads = (name for name in (domain, OTHER_DOMAINS) if domain and name in self.heads)
+        return self.trained, next(heads, None)
+
+    def load(self, store: Store, model: QAModel, domain: str | None) -> None:
+        record, head = self.sources(domain)
+        load_into(model, weights_under("model", load_weights(store, record)))
+        if head:
             heads = load_weights(store, self.adapted["adapt"])
-            head = weights_under(str(self.heads.index(name)), heads)
-            weights |= {f"head.{name}": weight for name, weight in head.items()}
-        return weights
+            load_into(model.head, weights_under(str(self.heads.index(head)), heads))
 
     def predict(
         self, store: Store, model: QAModel, windows: Windows, settings: Settings, tick: Tick
     ) -> Ints:
         """As `predict_spans`, with `model` set to each domain's weights in turn."""
         lengths = settings.min_answer_tokens, settings.max_answer_tokens
-        spans = np.full((len(windows.tokens.passage), 2), -1)
+        spans, loaded = np.full((len(windows.tokens.passage), 2), -1), None
         for index, domain in enumerate(windows.tokens.domains):
-            if weights := self.weights(store, domain):
-                load_into(model, weights)
-                own, rows = windows[windows.domain == index], windows.tokens.domain == index
-                spans[rows] = predict_spans(model, own, *lengths, tick)[rows]
+            sources = self.sources(domain)
+            if WEIGHTS not in sources[0].files:  # It diverged before its first checkpoint.
+                continue
+            if sources != loaded:
+                self.load(store, model, domain)
+                loaded = sources
+            own, rows = windows[windows.domain == index], windows.tokens.domain == index
+            spans[rows] = predict_spans(model, own, *lengths, tick)[rows]
         return spans

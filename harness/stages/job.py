@@ -31,8 +31,10 @@ class Inputs:
         """Each domain's counts. Empty if the split is absent."""
         return dict(self.questions[split].facts["domains"]) if split in self.questions else {}
 
-    def labelled(self, split: str) -> bool:
-        return any(counts["labelled"] for counts in self.domains(split).values())
+    def labelled(self, split: str, domain: str | None = None) -> bool:
+        """Whether the split, or one domain of it, has answers."""
+        domains = self.domains(split).items()
+        return any(counts["labelled"] for name, counts in domains if domain in (None, name))
 
     @property
     def reported(self) -> str | None:

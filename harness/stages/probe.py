@@ -28,7 +28,7 @@ def probe_stage(bench: Bench, trained: Record, types: dict[str, Record]) -> Stag
 
     def compute(stage: Stage, folder: Path) -> dict[str, Any]:
         model = bench.model(trained)
-        method = build_method(bench, model, types, bench.training_windows())
+        method = build_method(bench, model, types, bench.training_windows)
         method.to(job.device)
         load_into(method, weights_under("method", load_weights(bench.store, trained)))
         d_qt = discriminators_of(method).get("type")
@@ -39,7 +39,7 @@ def probe_stage(bench: Bench, trained: Record, types: dict[str, Record]) -> Stag
             return torch.cat([read_cls(batch, layers).float(), *logits], dim=1)
 
         def sample(split: str) -> tuple[Windows, torch.Tensor, dict[str, list[Any]]]:
-            windows = _draw(bench.in_trained_domains(bench.windows(split)) or bench.windows(split))
+            windows = _draw(bench.in_trained_domains(split))
             with evaluating(method):
                 states = read_all(model, windows, read, bench.watch.tick)
             names = bench.type_names(split, types.get(split))

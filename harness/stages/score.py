@@ -10,17 +10,20 @@ import pyarrow.parquet as pq
 
 from harness.qa.decoding import predict_spans
 from harness.qa.model import QAModel
-from harness.qa.windows import Windows
 from harness.stages.bench import Bench
 from harness.stages.chain import Stage
 from harness.stages.fitted import Fitted
 
 
-def validator(bench: Bench, model: QAModel, split: str, windows: Windows) -> Callable[[], float]:
-    """The model's mean F1 over the windows' domains.
+def validator(
+    bench: Bench, model: QAModel, split: str, domain: str | None = None
+) -> Callable[[], float] | None:
+    """Gives the model's mean F1 over domains. None if there are no answers to compare with.
 
     It always decodes in the default way, so that studies of the decoder share their training.
     """
+    if (windows := bench.validation_windows(split, domain)) is None:
+        return None
     corpus = bench.corpus(split)
     left_out = np.ones(len(corpus.tokens.passage), dtype=bool)
     left_out[windows.question] = False

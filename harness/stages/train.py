@@ -60,20 +60,17 @@ def train_stage(bench: Bench, types: dict[str, Record]) -> Stage:
         model = bench.fresh_model()
         if count := job.settings.train.reinit_layers:
             model.encoder.forget_top(count, job.seed)
-        method = build_method(bench, model, types, bench.training_windows())
-        labelled = job.inputs.labelled("id_val")
-        if labelled:
-            # A domain that training leaves out must not choose the checkpoint either.
-            windows = bench.in_trained_domains(bench.windows("id_val")) or bench.windows("id_val")
-            score = validator(bench, model, "id_val", windows)
+        method = build_method(bench, model, types, bench.training_windows)
+        score = validator(bench, model, "id_val")
 
         def validate() -> float:
+            assert score
             f1, step = score(), trainer.history.step
             if step < method.setup.steps and f1 < job.bar.get(step, -math.inf):
                 raise Pruned
             return f1
 
-        trainer = Trainer(method, job.settings.train, validate if labelled else None)
+        trainer = Trainer(method, job.settings.train, score and validate)
         chance = {name: math.log(d.classes) for name, d in discriminators_of(method).items()}
         return fit(bench, stage, trainer, folder) | {"chance": chance}
 

@@ -1,55 +1,20 @@
 """What a study still has to run, and in which order. It knows nothing of Ray."""
 
 from collections import Counter, deque
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from harness.spec.arms import Arm, within
 from harness.spec.load import Study
 from harness.stages.binding import Binder
-from harness.stages.chain import canonical
 from harness.stages.cost import Work, remaining_work
 from harness.stages.job import Job, Outcome
 from harness.stages.pipeline import look_up
-from harness.stages.train import train_inputs
 from harness.store.ledger import Entry, RunEntry
-from harness.store.records import content_key
+from harness.sweep.runs import Run
 from harness.sweep.search import Candidate
 from harness.sweep.tuning import Tuning, open_tunings, selection
-
-_TYPING = ("classifier", "types/id_train")
-
-
-@dataclass(eq=False)
-class Run:
-    job: Job
-    entry: RunEntry
-    trial: tuple[Tuning, Candidate] | None = None
-    work: dict[str, Work] = field(default_factory=dict)
-    types_first: bool = False
-    """It is to compute only its question types for now, since many runs wait for those."""
-    crashes: int = 0
-    gpus: float | None = None
-    """A share of its own, after it ran out of memory."""
-
-    @cached_property
-    def training(self) -> str:
-        """Equal for runs that share their train stage."""
-        return content_key(canonical([train_inputs(self.job), self.typing]))
-
-    @cached_property
-    def typing(self) -> str | None:
-        if self.job.inputs.typing is None:
-            return None
-        options = replace(self.job.settings.question_types, shuffled=False)
-        return content_key(canonical([self.job.inputs.typing, options]))
-
-    @cached_property
-    def adapting(self) -> str:
-        """Equal for runs that share their adapt stage too."""
-        return content_key(canonical([self.training, self.job.settings.adapt]))
 
 
 class Agenda:
@@ -66,7 +31,7 @@ class Agenda:
         self.on_entry: Callable[[Entry], None] = lambda entry: None
         self.queue: deque[Run] = deque()
         self.running: set[Run] = set()
-        self._stored: set[str | None] = {None}
+        self.stored: set[str | None] = {None}
         """The `typing` and `training` of runs, once the store has those stages."""
         self._work: dict[object, dict[str, Work]] = {}
 
@@ -100,7 +65,7 @@ class Agenda:
             claimed = {self._claim(run) for run in self.running}
             for run in self.queue:
                 if self._claim(run) not in claimed:
-                    run.types_first = run.typing not in self._stored
+                    run.types_first = run.typing not in self.stored
                     self.queue.remove(run)
                     self.running.add(run)
                     self._record(run, Outcome("running"))
@@ -116,7 +81,7 @@ class Agenda:
 
     def finish(self, run: Run, outcome: Outcome) -> None:
         if outcome.status == "pending":
-            self._stored.add(run.typing)
+            self.stored.add(run.typing)
             self.put_back(run)
         else:
             self.running.remove(run)
@@ -124,7 +89,7 @@ class Agenda:
 
     def trained(self, run: Run) -> None:
         """The run's train stage is stored, so others that share it can start."""
-        self._stored.add(run.training)
+        self.stored.add(run.training)
 
     def abandon(self) -> None:
         for run in list(self.running):
@@ -132,37 +97,16 @@ class Agenda:
         for tuning in self.searching:
             tuning.search.abandon()
 
-    def forecast(self) -> Iterator[tuple[str, float, Work]]:
-        """The arm, count and work of each stage to come. Racing may spare a search much of it."""
-        counted = set()
-        for run in (*self.running, *self.queue):
-            for role, work in run.work.items():
-                owner = run.training if role == "train" else run.typing if role in _TYPING else run
-                is_left = owner not in self._stored or run in self.running
-                if is_left and (owner, role) not in counted:
-                    counted.add((owner, role))
-                    yield run.entry.family if run.trial else run.entry.arm, 1, work
-        for tuning in self.searching:
-            name, seeds = tuning.arm.info.name, len(tuning.search.seeds)
-            samples = [self._run(tuning.arm, job) for job in self.jobs[name]]
-            shares_training = len({run.training for run in samples}) == 1
-            for run in samples:
-                for role, work in self._work_to_search(tuning.job(run.job, 0)).items():
-                    count = seeds * tuning.configs_left
-                    if role == "train" and shares_training:
-                        count = 0 if tuning.search.candidates else seeds
-                    yield name, count / len(samples), work
-                for work in self._work_to_search(run.job).values():
-                    yield name, len(self.study.seeds) / len(samples), work
-
-    def _work_to_search(self, job: Job) -> dict[str, Work]:
-        """All of a run's work but its question types, which a search makes only once."""
-        work = self._work_for(job, Outcome("pending"))
-        return {role: amount for role, amount in work.items() if role not in _TYPING}
+    def work_for(self, job: Job, found: Outcome) -> dict[str, Work]:
+        """By role, what the job lacks beyond the stages that were `found`."""
+        key = (job.config_id, job.only, *found.stages)
+        if key not in self._work:
+            self._work[key] = remaining_work(job, found, self._chain.store)
+        return self._work[key]
 
     def _claim(self, run: Run) -> str | None:
         """What a run would compute first. Equal claims take turns, so that no worker waits."""
-        return next((c for c in (run.typing, run.training) if c not in self._stored), run.adapting)
+        return next((c for c in (run.typing, run.training) if c not in self.stored), run.adapting)
 
     def _ask(self, slots: int) -> bool:
         """Let one search open a trial. The searches take turns."""
@@ -191,19 +135,13 @@ class Agenda:
             self._settle(run, found)
             return
         if "types/id_train" in found.stages:
-            self._stored.add(run.typing)
+            self.stored.add(run.typing)
         if "train" in found.stages:
             self.trained(run)
-        run.work = self._work_for(run.job, found)
+        run.work = self.work_for(run.job, found)
         self._record(run, Outcome("pending"))
         # A search learns nothing from a trial until it ends, so open trials go first.
         (self.queue.appendleft if run.trial else self.queue.append)(run)
-
-    def _work_for(self, job: Job, found: Outcome) -> dict[str, Work]:
-        key = (job.config_id, job.only, *found.stages)
-        if key not in self._work:
-            self._work[key] = remaining_work(job, found, self._chain.store)
-        return self._work[key]
 
     def _settle(self, run: Run, outcome: Outcome) -> None:
         self._record(run, outcome)

@@ -121,7 +121,7 @@ def heaviest(jobs: list[Job]) -> list[Job]:
 def take_worst_steps(job: Job, store: Store) -> None:
     """Train and predict on the longest windows."""
     bench = Bench(job, store, Watch())
-    windows = bench.training_windows()
+    windows = bench.training_windows
     longest = windows[np.argsort(-windows.lengths)[:512]]
     trainer = Trainer(build_method(bench, bench.fresh_model(), {}, longest), job.settings.train)
     trainer.step()

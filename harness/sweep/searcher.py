@@ -18,9 +18,10 @@ from ray.tune.search import Searcher
 from harness.errors import InputError, last_line
 from harness.stages.chain import Chain
 from harness.stages.job import Outcome
-from harness.sweep.agenda import Agenda, Run
+from harness.sweep.agenda import Agenda
 from harness.sweep.cluster import environment, node_resources
 from harness.sweep.resources import Share, larger_share
+from harness.sweep.runs import Run
 from harness.sweep.trainable import News, Orders, run_trial
 
 # The store is the record, so Tune need write no logs or snapshots, and catch no signals.
