@@ -127,7 +127,7 @@ def report(
     results = combine(studies, target) if target and (out or len(studies) > 1) else studies[0]
     if publish:
         files.publish(results, publish)
-    else:
+    if out or not publish:
         files.write_report(results)
     print_summary(results, console())
     say(f"Report: {(publish or results.folder) / 'report.html'}")
@@ -180,7 +180,8 @@ def predict(
     ensemble: Annotated[bool, Option("--ensemble", help="Let all the arm's seeds vote.")] = False,
 ) -> None:
     """Answer the questions of a file."""
-    from harness.commands.models import Choice, predict
+    from harness.commands.predict import predict
+    from harness.commands.stored_model import Choice
 
     count = predict(model, data, out, Choice(arm, seed, stage), min_answer_tokens, ensemble)
     say(f"Wrote {count:,} answers to {out}")
@@ -196,8 +197,9 @@ def export(
     domain: Annotated[str | None, Option(help="Whose weights, if each has its own.")] = None,
 ) -> None:
     """Write a run's model for AutoModelForQuestionAnswering."""
-    from harness.commands.models import Choice, export
+    from harness.commands.export import export
     from harness.commands.places import file_name
+    from harness.commands.stored_model import Choice
 
     out = out or folder / "export" / file_name(arm)
     export(folder, Choice(arm, seed, stage), domain, out)

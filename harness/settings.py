@@ -18,7 +18,7 @@ OTHER_DOMAINS = "*"
 
 def earlier_splits(split: str) -> tuple[str, ...]:
     """The splits that a model may have been trained or chosen on before it meets this one."""
-    return SPLITS[: SPLITS.index(split)]
+    return ("id_train", "ood_train") if split == "id_val" else SPLITS[: SPLITS.index(split)]
 
 
 def setting(default: T, description: str, **bounds: float) -> T:

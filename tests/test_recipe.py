@@ -1,12 +1,14 @@
 """The options that any method can use: mixing, fresh layers, averaging, domains and ensembles."""
 
 import json
+import shutil
 
 import numpy as np
 import polars as pl
 import pytest
 import torch
 from torch.testing import assert_close
+from transformers import AutoConfig, AutoModel
 
 import harness
 from harness.errors import InputError
@@ -15,7 +17,15 @@ from harness.settings import Train
 from harness.stages.bench import Bench
 from harness.stages.job import Watch
 from harness.training.trainer import Trainer
-from tests.support import InProcess, same_bits, toy_method, toy_model, toy_windows, trained
+from tests.support import (
+    InProcess,
+    same_bits,
+    toy_config,
+    toy_method,
+    toy_model,
+    toy_windows,
+    trained,
+)
 
 
 def test_joined_windows_keep_their_tokens_labels_and_domains():
@@ -50,6 +60,10 @@ def test_mixing_adds_ood_train_and_leaves_no_zero_shot_score(toy_study, tmp_path
             {"train": {"mix_ood": 1}, "search": {"objective": {"stage": "zero_shot"}}},
             "with train.mix_ood no run is that",
         ),
+        (
+            {"train": {"mix_ood": 1}, "search": {"objective": {"split": "id_val"}}},
+            "with train.mix_ood no run is that",
+        ),
     ],
 )
 def test_options_that_cannot_work_are_refused(toy_study, tmp_path, changes, message):
@@ -57,7 +71,7 @@ def test_options_that_cannot_work_are_refused(toy_study, tmp_path, changes, mess
         InProcess(toy_study(**changes), tmp_path)
 
 
-@pytest.mark.parametrize("family", ["distilbert", "bert", "electra"])
+@pytest.mark.parametrize("family", ["distilbert", "bert", "electra", "deberta"])
 def test_fresh_layers_are_the_top_ones_and_follow_the_seed(family):
     def forgetting(count, seed):
         encoder = trained(toy_method("baseline", toy_model(family=family))).model.encoder
@@ -71,6 +85,33 @@ def test_fresh_layers_are_the_top_ones_and_follow_the_seed(family):
     assert matrices.std().item() == pytest.approx(0.2, rel=0.1)
     assert same_bits(forgetting(1, 0), forgetting(1, 0))
     assert not same_bits(forgetting(1, 0), forgetting(1, 1))
+
+
+def test_an_encoder_with_shared_layers_cannot_have_fresh_ones(toy_study, toy_files, tmp_path):
+    folder = shutil.copytree(toy_files / "model", tmp_path / "albert")
+    words = AutoConfig.from_pretrained(folder).vocab_size
+    AutoModel.from_config(toy_config("albert", words)).save_pretrained(folder)
+    with pytest.raises(InputError, match="layers share weights"):
+        InProcess(toy_study(model=str(folder), train={"reinit_layers": 1}), tmp_path)
+
+
+def test_a_support_set_holds_a_mixed_in_window_once():
+    windows = toy_windows().joined(toy_windows(6, domains=("new",)), times=8)
+    support = toy_method("maml-linear", windows=windows).support(3, np.array([]), step=0)
+    assert len(support.labels) == len(toy_windows(6, domains=("new",)))
+
+
+def test_what_ood_train_holds_is_a_leak_in_id_val_too(toy_study, toy_files, cli, tmp_path):
+    for split in ("id_train", "id_val"):
+        shutil.copytree(toy_files / "data" / split, tmp_path / "data" / split)
+    (tmp_path / "data/ood_train").mkdir()
+    lines = (tmp_path / "data/id_val/forum.jsonl").read_text().splitlines()
+    (tmp_path / "data/ood_train/new.jsonl").write_text(lines[0])
+    leaked = len(json.loads(lines[0])["qas"])
+    job = InProcess(toy_study(data=str(tmp_path / "data")), tmp_path).agenda.jobs["baseline"][0]
+    assert job.inputs.leaks.facts["domains"]["forum"] == leaked
+    counts = json.loads(cli("data", "check", "data", "--json"))["splits"]
+    assert counts["id_val"]["forum"]["leaks"] == leaked
 
 
 def test_averaging_is_a_mean_and_then_a_moving_one_and_leaves_training_alone():
@@ -131,7 +172,7 @@ def test_the_vote_goes_to_the_answer_with_the_most_overlap(answers, winner):
 
 def test_an_ensembles_table_row_is_what_its_predictions_score(toy_study, toy_files, cli, tmp_path):
     train = {"max_steps": 30, "batch_size": 8, "lr": 0.01, "mix_ood": 1, "average": 0.2}
-    study = toy_study(seeds=3, ensemble=True, note="A toy.", name="toy", train=train)
+    study = toy_study(seeds=[2, 0, 1], ensemble=True, note="A toy.", name="toy", train=train)
     study["adapt"] |= {"per_domain": True}
     InProcess(study, tmp_path / "runs").run()
     harness.run(study, quiet=True)
@@ -150,4 +191,11 @@ def test_an_ensembles_table_row_is_what_its_predictions_score(toy_study, toy_fil
     assert "no zero-shot" in cli(
         "predict", "runs/toy", test, "--stage", "zero_shot", "--out", "x.json", expect=2
     )
+    assert "no zero-shot" in cli(
+        "compare", "runs/toy", "baseline", "baseline", "--stage", "zero_shot", expect=2
+    )
     assert "--domain" in cli("export", "runs/toy", "baseline", expect=2)
+    cli("export", "runs/toy", "baseline", "--domain", "*")
+    cli("predict", "runs/toy", toy_files / "data/id_val", "--seed", 0, "--out", "others.json")
+    stored = harness.load_results("runs/toy").answers.filter(seed=0, split="id_val")
+    assert json.loads((tmp_path / "others.json").read_text()) == dict(stored["id", "answer"].rows())

@@ -121,6 +121,8 @@ class Findings:
         if name not in self.runs and name not in self.families:
             raise unknown("arm", name, {*self.runs, *self.families})
         arm = name if name in self.runs else self.chosen.get(name)
+        if arm and self.stage == "zero_shot" and self.setting(arm, "train.mix_ood"):
+            raise InputError(f"{name} trained on ood_train, so it has no zero-shot score.")
         if arm not in self.arms:
             raise InputError(f"{name} has no finished run with scores on {self.split}.")
         return arm

@@ -40,12 +40,12 @@ def check(path: str) -> dict[str, Any]:
     tables: dict[str, Questions] = {}
     with ExitStack() as scope:
         for split, files in sources.items():
-            questions, splits[split] = scope.enter_context(opened(files))
+            tables[split], splits[split] = scope.enter_context(opened(files))
+        for split, questions in tables.items():
             before = earlier_splits(split) if split in SPLITS else ()
             leaks = questions.leaked(tables[name] for name in before if name in tables)
             for domain, count in questions.count_by_domain(leaks).items():
                 splits[split][domain]["leaks"] = count
-            tables[split] = questions
     rows = [counts for domains in splits.values() for counts in domains.values()]
     return {name: sum(row[name] for row in rows) for name in (*COUNTS, "leaks")} | {
         "splits": splits

@@ -90,8 +90,10 @@ class Maml(Method):
 
     def __init__(self, options: MamlOptions, setup: Setup) -> None:
         super().__init__(options, setup)
-        domains = range(len(setup.windows.tokens.domains))
-        self._pools = [np.flatnonzero(setup.windows.domain == domain) for domain in domains]
+        windows, domains = setup.windows, range(len(setup.windows.tokens.domains))
+        # `train.mix_ood` repeats windows, which a support set should hold once.
+        _, once = np.unique((windows.question << 32) + windows.first, return_index=True)
+        self._pools = [once[windows.domain[once] == domain] for domain in domains]
         self._recent: list[deque[Encoded]] = [deque(maxlen=options.support_size) for _ in domains]
 
     def losses(self, batch: Batch, layers: list[Tensor], step: int) -> Losses:

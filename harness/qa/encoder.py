@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from harness.qa.batch import Batch, upload
 from harness.qa.dropout import Dropout
+from harness.qa.hardware import CPU
 from harness.qa.layers import layers_of, run_compiled, run_layers
 from harness.qa.streams import seeded
 
@@ -22,6 +23,12 @@ def longest_input(model: Any) -> int:
     """The most tokens that a transformers model takes."""
     positions = getattr(model.config, "max_position_embeddings", -1)
     return int(positions - first_position(model)) if positions > 0 else 1 << 30
+
+
+def separate_layers(model: Any) -> list[nn.Module]:
+    """A transformers model's layers. Empty if they share their weights, as ALBERT's do."""
+    stacks = (module for module in model.modules() if isinstance(module, nn.ModuleList))
+    return next((list(s) for s in stacks if len(s) == model.config.num_hidden_layers), [])
 
 
 def _in_full_precision(norm: nn.Module, inputs: tuple[Tensor]) -> Tensor:
@@ -115,19 +122,13 @@ class Encoder(Unpadded):
 
     def forget_top(self, count: int, seed: int) -> None:
         """Initialise the last `count` layers afresh, as transformers would a new model's."""
-        config = self.model.config
-        stacks = (m for m in self.model.modules() if isinstance(m, nn.ModuleList))
-        stack = next((m for m in stacks if len(m) == config.num_hidden_layers), None)
-        if stack is None:
-            raise ValueError(f"train.reinit_layers: {config.model_type}'s layers are not separate")
-        with seeded(seed, "fresh layers", device=self.device):
-            for part in stack[len(stack) - count :].modules():
-                if isinstance(part, nn.Linear):
-                    nn.init.normal_(part.weight, std=getattr(config, "initializer_range", 0.02))
-                    if part.bias is not None:
-                        nn.init.zeros_(part.bias)
-                elif isinstance(part, nn.LayerNorm):
-                    part.reset_parameters()
+        from transformers import AutoModel
+
+        with seeded(seed, "fresh layers", device=CPU):
+            fresh = AutoModel.from_config(self.model.config)
+        pairs = list(zip(separate_layers(self.model), separate_layers(fresh), strict=True))
+        for layer, new in pairs[len(pairs) - count :]:
+            layer.load_state_dict(new.state_dict())
 
 
 class PretrainedQA(Unpadded):

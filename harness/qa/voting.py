@@ -5,6 +5,9 @@ from collections.abc import Sequence
 
 from harness.qa.metrics import score_answer
 
+FEWEST_VOTERS = 3
+"""Of two, the first would always win."""
+
 
 def vote(answers: Sequence[str | None]) -> int:
     """The place of the answer with the most F1 against them all. Of equals, the first.

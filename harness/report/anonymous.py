@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain, count
+from os.path import normpath
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,13 +17,18 @@ Model = TypeVar("Model", bound=BaseModel)
 
 def anonymous(results: Results) -> Results:
     """Each URI, and each path that leads out of the study's folder, is cut to its last part."""
-    given = [results.manifest.study, *(entry.settings for entry in results.entries)]
-    short: dict[str, str] = {}
-    for path in dict.fromkeys(_paths(given)):
-        # Two points of a grid must keep two names.
-        name = Path(path).name
-        short[path] = f"{name}#{len(short) + 1}" if name in short.values() else name
-    known = re.compile("|".join(map(re.escape, sorted(short, key=len, reverse=True))) or "(?!)")
+    in_study = list(_texts(results.manifest.study))
+    in_runs = _texts([entry.settings for entry in results.entries])
+    # Two points of a grid must keep two names.
+    short, taken = {}, set(in_study)
+    for path in filter(_leads_out, dict.fromkeys((*in_study, *in_runs))):
+        name = Path(normpath(path)).name
+        names = chain([name], (f"{name}#{number}" for number in count(2)))
+        short[path] = next(name for name in names if name not in taken)
+        taken.add(short[path])
+    # A whole value, alone or within an arm's name such as `kl[data=A+B,model=C]`.
+    paths = "|".join(map(re.escape, sorted(short, key=len, reverse=True))) or "(?!)"
+    known = re.compile(rf"(?<![^=+])(?:{paths})(?![^,+\]])")
 
     def cut(value: Any) -> Any:
         if isinstance(value, dict):
@@ -44,9 +51,15 @@ def anonymous(results: Results) -> Results:
     )
 
 
-def _paths(value: Any) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _paths(item)
-    elif isinstance(value, str) and re.match(r"(/|~/|\.\./|\w+://).*\w", value):
+def _texts(value: Any) -> Iterator[str]:
+    """All but the prose, which is written to be published."""
+    if isinstance(value, dict):
+        yield from _texts([item for key, item in value.items() if key not in ("question", "note")])
+    elif isinstance(value, list):
+        yield from chain.from_iterable(map(_texts, value))
+    elif isinstance(value, str):
         yield value
+
+
+def _leads_out(text: str) -> bool:
+    return bool(re.match(r"(/|~/|\.\./|\w+:/).*\w", normpath(text)))

@@ -6,7 +6,7 @@ from wandb_workspaces import workspaces as ws
 from wandb_workspaces.reports.v2 import interface as wr
 
 from harness.analysis.findings import Findings
-from harness.analysis.results import Results
+from harness.analysis.results import Results, curve_phases
 
 _BY_ARM: dict[str, Any] = {
     "groupby": wr.Config("arm"),
@@ -18,11 +18,15 @@ _BY_ARM: dict[str, Any] = {
 def dashboard(results: Results, entity: str, project: str) -> Any:
     """A workspace of the study's own runs, not yet saved. Bands are seeds' standard deviations."""
     lambdas = {name for e in results.entries for name in e.settings if name.startswith("lambda_")}
+    adapting = {phase for entry in results.entries for phase in curve_phases(entry)} - {"train"}
     sections = {
         "Out-of-domain F1": [
             _bars("Mean over domains", "ood/f1"),
             _lines("Zero-shot (0) and adapted (1)", "ood/adapted", "ood/f1"),
-            _lines("Validation F1 in adaptation", "adapt/step", "adapt/val_f1"),
+            *(
+                _lines(f"Validation F1 in {p}", f"{p}/step", f"{p}/val_f1")
+                for p in sorted(adapting)
+            ),
         ],
         "By domain": [_bars(domain, f"ood/f1/{domain}") for domain in Findings(results).domains],
         "Lambda against F1": [

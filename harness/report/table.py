@@ -42,8 +42,8 @@ class Table:
 
     @property
     def full_caption(self) -> str:
-        shared = (f"{name.capitalize()}: {value}." for name, value in self.constants.items())
-        return " ".join((self.caption, *shared))
+        shared = (f"{name.capitalize()}: {value}" for name, value in self.constants.items())
+        return " ".join((self.caption, *(s if s.endswith(("?", "!")) else f"{s}." for s in shared)))
 
     def records(self) -> tuple[list[str], list[list[str | float | None]]]:
         """The header and the rows, with every number unrounded and in a column of its own."""

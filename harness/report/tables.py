@@ -8,6 +8,7 @@ from harness.analysis.comparison import Judgement
 from harness.analysis.ensembles import ensemble_f1
 from harness.analysis.findings import METRICS, Findings
 from harness.analysis.results import STAGES
+from harness.qa.voting import FEWEST_VOTERS
 from harness.report import wording
 from harness.report.arm_table import arm_table
 from harness.report.table import MISSING, Cell, Table, formatted, number, spread
@@ -171,7 +172,7 @@ def robustness(findings: Findings) -> Table:
 
 
 def ensembles(findings: Findings) -> Table | None:
-    arms = [arm for arm in findings.contenders if len(findings.scored(arm)) > 1]
+    arms = [arm for arm in findings.arms if len(findings.scored(arm)) >= FEWEST_VOTERS]
     if not (findings.manifest.ensemble and arms):
         return None
 

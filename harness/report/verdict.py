@@ -50,7 +50,7 @@ def describe(
         if failed := statuses.count("failed"):
             lines.append(f"{arm} lacks {count(failed, 'failed run')}.")
     lines.append(wording.selection_rule(findings).replace(" (†)", ""))
-    lines += [wording.SYNTHETIC] * manifest.synthetic
+    lines += [wording.SYNTHETIC] * manifest.synthetic + ([manifest.note] if manifest.note else [])
     return "\n".join(map(one_line, lines))
 
 

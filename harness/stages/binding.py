@@ -148,6 +148,10 @@ def _check_fit(config: Config, inputs: Inputs) -> None:
     if settings.train.mix_ood:
         _check_mixing(config, inputs)
         trained.update(inputs.domains("ood_train"))
+    if settings.train.reinit_layers and inputs.encoder.facts.get("shares_layers"):
+        raise InputError(
+            f"train.reinit_layers is set, but {settings.model}'s layers share weights."
+        )
     if settings.train.reinit_layers > layers:
         raise InputError(
             f"train.reinit_layers is {settings.train.reinit_layers}, but {settings.model} has "

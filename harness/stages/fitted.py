@@ -20,6 +20,15 @@ class Fitted:
     """By role: `adapt`, or an `adapt/DOMAIN` for each domain that was fine-tuned alone."""
 
     @property
+    def records(self) -> list[Record]:
+        return [self.trained, *self.adapted.values()]
+
+    @property
+    def has_weights(self) -> bool:
+        """False if a stage diverged before its first checkpoint."""
+        return all(WEIGHTS in record.files for record in self.records)
+
+    @property
     def heads(self) -> list[str]:
         return list(self.adapted["adapt"].facts.get("heads", ())) if "adapt" in self.adapted else []
 

@@ -47,7 +47,7 @@ class Walk:
         types = {} if job.only else self.types(*job.inputs.questions)
         if job.probed and has_model:
             self._get("probe", probe_stage(bench, trained, types))
-        fitted = [trained, *adapted.values()]
+        fitted = Fitted(trained, adapted).records
         for record in fitted if job.with_weights and not job.only else ():
             self.chain.store.folder(record)
         diverged = any(record.facts["diverged"] for record in fitted)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.errors import InputError
-from harness.qa.encoder import longest_input
+from harness.qa.encoder import longest_input, separate_layers
 from harness.qa.hardware import CPU
 from harness.qa.streams import seeded
 from harness.stages.chain import Stage
@@ -113,6 +113,7 @@ def encoder_stage(pretrained: Pretrained) -> Stage:
             "parameters": model.num_parameters(),
             "width": model.config.hidden_size,
             "layers": model.config.num_hidden_layers,
+            **({} if separate_layers(model) else {"shares_layers": True}),
             "heads": model.config.num_attention_heads,
             "max_length": longest_input(model),
         }

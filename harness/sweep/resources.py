@@ -95,7 +95,8 @@ def cpu_memory(job: Job) -> float:
     model, settings = job.inputs.encoder.facts, job.settings
     length = settings.windows.length
     per_token = model["layers"] * (80 * model["width"] + 12 * model["heads"] * length)
-    return float(1e9 + 24 * model["parameters"] + settings.train.batch_size * length * per_token)
+    weights = (28 if settings.train.average else 24) * model["parameters"]
+    return float(1e9 + weights + settings.train.batch_size * length * per_token)
 
 
 def larger_share(gpus: float) -> float | None:
@@ -112,7 +113,7 @@ def heaviest(jobs: list[Job]) -> list[Job]:
             job = replace(job, config=replace(job.config, settings=settings, options={}))
         settings = job.settings
         sizes: list[Any] = [settings.train.batch_size, settings.windows.length, settings.precision]
-        sizes += settings.head, settings.head_width, settings.head_depth
+        sizes += settings.head, settings.head_width, settings.head_depth, settings.train.average > 0
         sizes += (value for value in job.config.options.values() if isinstance(value, int | str))
         shapes[job.inputs.encoder.digest, settings.method, *sizes] = job
     return list(shapes.values())

@@ -37,9 +37,13 @@ def selection(study: Study, jobs: list[Job]) -> Selection:
         raise InputError(f"search.objective needs the split {wanted}, with answers, in every arm.")
     split = objective.split or (usable or ["ood_val"])[0]
     mixes = any(job.settings.train.mix_ood for job in jobs)
-    if mixes and objective.stage == "zero_shot":
-        raise InputError("search.objective is zero_shot, but with train.mix_ood no run is that.")
-    return objective.stage or ("adapted" if split == "ood_val" or mixes else "zero_shot"), split
+    stage = objective.stage or ("zero_shot" if objective.split == "id_val" else None)
+    if mixes and stage == "zero_shot":
+        raise InputError(
+            "search.objective is zero-shot, but with train.mix_ood no run is that. Set its stage "
+            "to adapted, or give the arms that mix a study of their own."
+        )
+    return stage or ("adapted" if split == "ood_val" or mixes else "zero_shot"), split
 
 
 class Tuning:

@@ -55,7 +55,7 @@ class Trainer:
         self._unread: list[dict[str, Tensor]] = []
         self._read_every = min(max(self.setup.steps // 100, 1), 50)
         horizon = train.average * self.setup.steps
-        self._average = Average(self.model, horizon) if horizon else None
+        self._average = Average(self._both, horizon) if horizon else None
 
         # AdamW treats each parameter alone, so a group is as good as an optimiser of its own.
         qa = list(self.model.parameters())

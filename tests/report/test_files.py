@@ -175,17 +175,27 @@ def test_a_published_copy_has_no_text_from_the_data_and_no_local_path(results, t
         publish(results, results.folder)
 
 
-def test_a_published_grid_over_paths_keeps_its_points_apart_without_the_paths(tmp_path):
-    paths = ["/home/someone/a/bert", "/home/someone/b/bert"]
-    study = Study(tmp_path / "out", study={"model": {"grid": paths}})
+@pytest.mark.parametrize(
+    ("paths", "names"),
+    [
+        (["/home/someone/a/bert", "/home/someone/b/bert"], ["bert", "bert#2"]),
+        (["/home/someone/bert", "bert"], ["bert#2", "bert"]),
+        (["./../someone/bert", "a/../../someone/tiny/"], ["bert", "tiny"]),
+        (["/data", "facebook/data2vec"], ["data", "facebook/data2vec"]),
+    ],
+)
+def test_a_published_grid_over_paths_keeps_its_points_apart_without_them(paths, names, tmp_path):
+    note = "https://example.org/paper has more"
+    study = Study(tmp_path / "out", study={"model": {"grid": paths}, "note": note})
     for path, mean in zip(paths, (50, 60), strict=True):
         study.arm(f"base[model={path}]", family="base", point={"model": path})
         study.runs(f"base[model={path}]", [mean, mean + 1])
     publish(study.results(), tmp_path / "public")
     for path in filter(Path.is_file, (tmp_path / "public").rglob("*")):
         assert b"someone" not in path.read_bytes(), path
-    arms = pl.read_parquet(tmp_path / "public/runs.parquet")["arm"].unique().sort()
-    assert arms.to_list() == ["base[model=bert#2]", "base[model=bert]"]
+    arms = pl.read_parquet(tmp_path / "public/runs.parquet")["arm"].unique(maintain_order=True)
+    assert arms.to_list() == [f"base[model={name}]" for name in names]
+    assert note in (tmp_path / "public/report.md").read_text()
 
 
 def test_the_report_does_not_depend_on_the_order_in_which_runs_finished(tmp_path):

@@ -1,0 +1,36 @@
+"""Telling apart encoders, and data, that have one name and different contents."""
+
+from collections import defaultdict
+
+from harness.store.ledger import RunEntry
+from harness.store.records import content_key
+
+
+def told_apart(entries: list[RunEntry]) -> list[RunEntry]:
+    """`one/final` and `two/final` are both called `final`, so each becomes `final@HASH`."""
+    # A run that has not begun has no stages, but its configuration's other runs may.
+    begun = {entry.config: entry for entry in entries if "encoder" in entry.stages}
+    contents = {config: _contents(entry) for config, entry in begun.items()}
+    meanings: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for entry in entries:
+        for setting, content in contents.get(entry.config, {}).items():
+            meanings[setting, entry.settings[setting]].add(content)
+
+    def renamed(entry: RunEntry) -> RunEntry:
+        names = {
+            setting: f"{entry.settings[setting]}@{content[:6]}"
+            for setting, content in contents.get(entry.config, {}).items()
+            if len(meanings[setting, entry.settings[setting]]) > 1
+        }
+        return entry.model_copy(update={"settings": entry.settings | names}) if names else entry
+
+    return list(map(renamed, entries))
+
+
+def _contents(entry: RunEntry) -> dict[str, str]:
+    files = {
+        role: {name: facts["sources"] for name, facts in record.facts["domains"].items()}
+        for role, record in entry.stages.items()
+        if record.kind == "questions"
+    }
+    return {"model": entry.stages["encoder"].facts["revision"], "data": content_key(files)}
