@@ -1,6 +1,7 @@
 import json
 import os
 import re
+import shutil
 import sys
 from pathlib import Path
 
@@ -82,6 +83,26 @@ def toy_study(toy_files):
         } | changes
 
     return study
+
+
+@pytest.fixture
+def own_data(toy_files, tmp_path):
+    return shutil.copytree(toy_files / "data", tmp_path / "data")
+
+
+@pytest.fixture
+def types_in_trec_only(own_data, tmp_path):
+    """Moves `own_data`'s types into TREC files in `tmp_path`. Gives them by id and question."""
+    from tests.support import write_rows
+
+    truth = {}
+    for file in own_data.glob("*/*"):
+        rows = [json.loads(line) for line in file.read_text().splitlines()]
+        truth |= {(q["id"], q["question"]): q.pop("type") for row in rows for q in row["qas"]}
+        write_rows(file, rows)
+    for name in ("train_5500.label", "TREC_10.label"):
+        (tmp_path / name).write_text("".join(f"{t}:x {q}\n" for (_, q), t in truth.items()))
+    return truth
 
 
 @pytest.fixture

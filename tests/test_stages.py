@@ -41,11 +41,6 @@ def edit(path, change):
     return write_rows(path, change(rows))
 
 
-@pytest.fixture
-def own_data(toy_files, tmp_path):
-    return shutil.copytree(toy_files / "data", tmp_path / "data")
-
-
 def test_stored_scores_are_the_metrics_of_the_stored_answers(toy_study, toy_files, tmp_path):
     study = InProcess(toy_study(train={"max_steps": 30, "lr": 0.02}), tmp_path).run()
     found = answers(study, "baseline/0", "adapted/ood_test").filter(domain="fable")
@@ -290,15 +285,9 @@ def test_an_unlabelled_split_gets_answers_and_no_score(toy_study, own_data, tmp_
 
 
 def test_types_come_from_one_shared_classifier_when_the_data_has_none(
-    toy_study, own_data, tmp_path
+    toy_study, own_data, types_in_trec_only, tmp_path
 ):
-    truth = {}
-    for file in own_data.glob("*/*"):
-        rows = [json.loads(line) for line in file.read_text().splitlines()]
-        truth |= {(q["id"], q["question"]): q.pop("type") for row in rows for q in row["qas"]}
-        write_rows(file, rows)
-    for name in ("train_5500.label", "TREC_10.label"):
-        (tmp_path / name).write_text("".join(f"{t}:x {q}\n" for (_, q), t in truth.items()))
+    truth = types_in_trec_only
     typing = {"trec": tmp_path, "lr": 0.01, "epochs": 15}
     arms = {"baseline": {}, "friendly-kl": {}, "friendly-nll": {}}
     study = InProcess(toy_study(data=own_data, question_types=typing, arms=arms), tmp_path).run()

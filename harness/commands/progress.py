@@ -21,22 +21,22 @@ class Display:
     def __init__(self, agenda: Agenda, ledger: Ledger, tracker: Tracker, console: Console) -> None:
         self._agenda, self._ledger, self._tracker, self._console = agenda, ledger, tracker, console
         self._news: dict[Run, News] = {}
-        self._flops_done = 0.0
-        self._began: float | None = None
+        self._flops_done = self._worker_seconds = 0.0
         self._refreshed = self._logged = time.monotonic()
         self._left: float | None = None
         self.live = Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False)
 
     def hear(self, run: Run, news: News) -> None:
-        # The workers' start is left out of the pace. Their first news comes a second into a run.
-        self._began = self._began or time.monotonic() - 1
         self._news[run] = news
         for stage, rows in groupby(news.rows, key=lambda row: row[0]):
             self._tracker.log(run.entry, stage, [row for _, row in rows])
 
-    def ended(self, run: Run) -> None:
+    def paused(self, run: Run) -> None:
         self._flops_done += self._done(run)
         self._news.pop(run, None)
+
+    def ended(self, run: Run) -> None:
+        self.paused(run)
         entry = run.entry
         self._tracker.finish(entry)
         note = last_line(entry.error) or duration(entry.seconds)
@@ -44,23 +44,23 @@ class Display:
             self._console.print(f"{entry.status}: {entry.run} ({note})", soft_wrap=True)
 
     def retrying(self, run: Run, why: str) -> None:
-        self._news.pop(run, None)
+        self.paused(run)
         self._console.print(f"retrying: {run.entry.run} ({why})", soft_wrap=True)
 
-    def refresh(self) -> None:
+    def refresh(self, slots: int) -> None:
         now = time.monotonic()
         # The forecast walks every queued run, so a long queue gets it less often.
         if now - self._refreshed < max(1, len(self._agenda.queue) / 5000):
             return
+        # The workers' start, before any news, is left out of the pace.
+        if self._news or self._flops_done:
+            self._worker_seconds += (now - self._refreshed) * len(self._agenda.running)
         self._refreshed = now
         running = {}
         for run in sorted(self._agenda.running, key=lambda run: run.entry.run):
             role = self._news[run].role if run in self._news else "starting"
             running[run.entry.run] = role, self._done(run) / (_flops(run) or 1)
-        under_way = sum(map(self._done, self._agenda.running))
-        if self._began and (done := self._flops_done + under_way):
-            to_come = sum(count * work.flops for _, count, work in forecast(self._agenda))
-            self._left = max(to_come - under_way, 0) * (now - self._began) / done
+        self._left = self._seconds_left(slots)
         progress = Progress(running=running, seconds_left=self._left)
         self._ledger.show_progress(progress)
         if self._console.is_terminal:
@@ -68,6 +68,16 @@ class Display:
         elif now - self._logged >= 60:
             self._logged = now
             self._console.print(self._headline(), soft_wrap=True)
+
+    def _seconds_left(self, slots: int) -> float | None:
+        """At one worker's pace so far, since the others may have been waiting for its stage."""
+        agenda = self._agenda
+        under_way = sum(map(self._done, agenda.running))
+        if not (done := self._flops_done + under_way):
+            return None
+        to_come = sum(count * work.flops for _, count, work in forecast(agenda)) - under_way
+        workers = slots if agenda.searching else min(slots, len(agenda.running) + len(agenda.queue))
+        return max(to_come, 0) * self._worker_seconds / done / max(workers, 1)
 
     def _done(self, run: Run) -> float:
         tokens = self._news[run].tokens if run in self._news else {}

@@ -66,6 +66,9 @@ class Agenda:
             for run in self.queue:
                 if self._claim(run) not in claimed:
                     run.types_first = run.typing not in self.stored
+                    run.work = {
+                        r: w for r, w in run.work.items() if run.owner(r) not in self.stored
+                    }
                     self.queue.remove(run)
                     self.running.add(run)
                     self._record(run, Outcome("running"))

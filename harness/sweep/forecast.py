@@ -5,10 +5,8 @@ from collections.abc import Iterator
 from harness.stages.cost import Work
 from harness.stages.job import Job, Outcome
 from harness.sweep.agenda import Agenda
-from harness.sweep.runs import training_key
+from harness.sweep.runs import TYPING_ROLES, training_key
 from harness.sweep.tuning import Tuning
-
-_TYPING = ("classifier", "types/id_train")
 
 
 def forecast(agenda: Agenda) -> Iterator[tuple[str, float, Work]]:
@@ -16,7 +14,7 @@ def forecast(agenda: Agenda) -> Iterator[tuple[str, float, Work]]:
     counted = set()
     for run in (*agenda.running, *agenda.queue):
         for role, work in run.work.items():
-            owner = run.training if role == "train" else run.typing if role in _TYPING else run
+            owner = run.owner(role)
             is_left = owner not in agenda.stored or run in agenda.running
             if is_left and (owner, role) not in counted:
                 counted.add((owner, role))
@@ -32,7 +30,7 @@ def _unasked(agenda: Agenda, tuning: Tuning) -> Iterator[tuple[float, Work]]:
     def work_of(job: Job) -> dict[str, Work]:
         """All but the question types, which a search makes only once."""
         work = agenda.work_for(job, Outcome("pending"))
-        return {role: amount for role, amount in work.items() if role not in _TYPING}
+        return {role: amount for role, amount in work.items() if role not in TYPING_ROLES}
 
     extremes, seeds = agenda.jobs[tuning.arm.info.name], len(tuning.search.seeds)
     shares_training = len(set(map(training_key, extremes))) == 1

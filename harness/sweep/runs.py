@@ -12,6 +12,8 @@ from harness.store.records import content_key
 from harness.sweep.search import Candidate
 from harness.sweep.tuning import Tuning
 
+TYPING_ROLES = ("classifier", "types/id_train")
+
 
 def typing_key(job: Job) -> str | None:
     """Equal for jobs that share their question types. None if they need no classifier."""
@@ -50,3 +52,7 @@ class Run:
     def adapting(self) -> str:
         """Equal for runs that share their adapt stage too."""
         return content_key(canonical([self.training, self.job.settings.adapt]))
+
+    def owner(self, role: str) -> object:
+        """Equal for the runs whose work in this role is done once for all."""
+        return self.training if role == "train" else self.typing if role in TYPING_ROLES else self

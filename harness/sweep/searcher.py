@@ -38,9 +38,10 @@ _DISK_FULL = ("No space left on device", "Disk quota exceeded")
 
 class Audience(Protocol):
     def hear(self, run: Run, news: News) -> None: ...
+    def paused(self, run: Run) -> None: ...
     def ended(self, run: Run) -> None: ...
     def retrying(self, run: Run, why: str) -> None: ...
-    def refresh(self) -> None: ...
+    def refresh(self, slots: int) -> None: ...
 
 
 class AgendaSearcher(Searcher):
@@ -124,7 +125,9 @@ class AgendaSearcher(Searcher):
             run.crashes += 1
         else:
             self.agenda.finish(run, outcome)
-            if outcome.status != "pending":
+            if outcome.status == "pending":
+                self.audience.paused(run)
+            else:
                 self.audience.ended(run)
             return
         self.agenda.put_back(run)
@@ -147,7 +150,7 @@ class AgendaSearcher(Searcher):
                 [{"CPU": config["cpus"], "GPU": config["gpus"]}]
             ),
         )
-        heartbeat = partial(self._guarded, self.audience.refresh)
+        heartbeat = partial(self._guarded, lambda: self.audience.refresh(self._slots))
         with (
             tempfile.TemporaryDirectory(prefix="harness-tune-") as folder,
             environment(_TUNE),
