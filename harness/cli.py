@@ -234,7 +234,7 @@ def gc(
         say("There is nothing to free.")
     elif yes or (sys.stdin.isatty() and confirm("Delete these?")):
         delete_garbage(Store(store), garbage)
-        say("Deleted. `harness run` makes weights again when it needs them.")
+        say("Deleted. `harness run STUDY --weights` makes a study's weights again.")
     else:
         say("Nothing was deleted. Pass --yes to delete these.")
 
@@ -248,7 +248,7 @@ def init(
     from harness.commands.starter import write_starter
 
     write_starter(data, out)
-    say(f"Wrote {out}. `harness plan` checks it, and `harness run` runs it.")
+    say(f"Wrote {out}. `harness plan {out}` checks it, and `harness run {out}` runs it.")
 
 
 @app.command()

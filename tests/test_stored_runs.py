@@ -72,3 +72,30 @@ def test_a_report_can_be_written_and_published_at_once(finished, cli, tmp_path):
     cli("report", "runs/toy", "--out", "private", "--publish", "public")
     for folder in ("private", "public"):
         assert (tmp_path / folder / "tables/cost.md").read_text().strip().endswith("Is it real?")
+
+
+def test_captions_name_only_the_choices_that_were_made(finished, tmp_path):
+    def caption(eval_every):
+        finished(train={"max_steps": 4, "eval_every": eval_every})
+        return (tmp_path / "runs/toy/tables/adapted_f1.md").read_text().replace("\\", "")
+
+    assert "Chosen: training checkpoints on id_val." in caption(eval_every=2)
+    assert "Chosen:" not in caption(eval_every=4)
+
+
+def test_an_arm_that_changes_nothing_is_pointed_out(finished, tmp_path):
+    finished(arms={"baseline": {}, "mine": {}, "other": {"max_answer_tokens": 3}})
+    assert "and so the same runs: mine." in (tmp_path / "runs/toy/report.md").read_text()
+
+
+def test_runs_that_leave_a_report_are_counted(finished, toy_study, capsys):
+    finished(seeds=3)
+    harness.run(toy_study(name="toy"))
+    assert "reported 2 finished runs that this study lacks" in capsys.readouterr().err
+    harness.run(toy_study(name="toy", seeds=3))
+    assert "lacks" not in capsys.readouterr().err
+
+
+def test_predictions_for_another_split_are_refused(cli, toy_files, tmp_path):
+    (tmp_path / "answers.json").write_text('{"elsewhere": "1811"}')
+    assert "right split" in cli("score", toy_files / "data/ood_val", "answers.json", expect=2)

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 
 import jsonschema
 import polars as pl
@@ -120,6 +121,10 @@ BOMB = "a: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n
         ("train: {epoch: 3}", "Did you mean 'train.epochs'"),
         ("sedes: 3", "Did you mean 'seeds'"),
         ("batch_size: 3", "Did you mean 'train.batch_size'"),
+        ("learning_rate: 1", "Did you mean 'train.lr'"),
+        ("adapt: {learning_rate: 1}", "Did you mean 'adapt.lr'"),
+        ("arms: {baseline: , friendly_kl: }", "Did you mean `method: friendly-kl`"),
+        ("arms: {MAML-linear: {}}", "Did you mean `method: maml-linear`"),
         ("search: {config: 3}", "Did you mean 'search.configs'"),
         ("arms: {a: {method: adversarial, lamda_adv: 1}}", "arm a.*Did you mean 'lambda_adv'"),
         ("method: friendly_kl", "Did you mean 'friendly-kl'"),
@@ -181,6 +186,39 @@ def test_a_study_that_does_not_fit_is_refused_before_training(
     monkeypatch.setattr("torch.cuda.device_count", lambda: 0)
     assert message in cli(command, write_study(tmp_path, toy_study(**changes)), expect=2)
     assert not (tmp_path / "runs/store/train").exists()
+
+
+def test_an_override_of_a_misspelt_arm_is_refused_but_a_new_arm_is_not():
+    study = {"arms": {"low-rate": {}}}
+    with pytest.raises(InputError, match="Did you mean 'low-rate'"):
+        load_study(study, ["arms.lowrate.train.lr=1e-5"])
+    added = load_study(study, ["arms.high.train.lr=1e-3", "arms.low-rate2={train.lr: 1e-6}"])
+    assert [arm.info.name for arm in added.arms] == ["low-rate", "high", "low-rate2"]
+    with pytest.raises(InputError, match="must be a list"):
+        load_study(study, "seeds=2")
+
+
+@pytest.mark.parametrize(
+    ("split", "name"),
+    [
+        ("ood_test", "ood-test"),
+        ("ood_test", "Test"),
+        ("ood_val", "ood_dev"),
+        ("id_val", "id_val.csv"),
+    ],
+)
+def test_a_misnamed_split_is_not_left_out_in_silence(split, name, own_data, cli):
+    (own_data / split).rename(own_data / name)
+    assert f"If it is {split}," in cli("data", "check", own_data, expect=2)
+
+
+def test_other_things_may_lie_beside_the_splits_but_no_split_twice(own_data, cli):
+    shutil.rmtree(own_data / "ood_train")
+    for name in ("raw", "runs", "id_train.zip", "ood_test_old", "train.py"):
+        (own_data / name).mkdir()
+    cli("data", "check", own_data)
+    (own_data / "indomain_train").mkdir()
+    assert "name the same split" in cli("data", "check", own_data, expect=2)
 
 
 @pytest.mark.parametrize("name", shipped_studies())
@@ -247,3 +285,10 @@ def test_each_published_study_still_loads_and_has_the_arms_of_its_results(file):
     assert arms
     if (published := file.with_suffix("") / "runs.parquet").exists():
         assert arms == set(pl.read_parquet(published).filter(search=False)["arm"])
+
+
+def test_the_record_in_the_docs_is_a_trainable_question(cli, tmp_path):
+    record = re.search(r"```json\n(.*?)```", (ROOT / "docs/data.md").read_text(), re.DOTALL)[1]
+    (tmp_path / "news.jsonl").write_text(record)
+    counts = json.loads(cli("data", "check", "news.jsonl", "--json"))
+    assert (counts["labelled"], counts["no_span"]) == (1, 0)

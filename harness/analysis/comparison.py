@@ -56,6 +56,13 @@ def compare(frame: pl.DataFrame, a: str, b: str, margin: float = 1.0) -> Compari
     `frame` has a row for each `arm`, `seed` and question (`domain`, `passage`, `id`), with its
     `f1`. Arms that surely differ by less than `margin` are equivalent.
     """
+    if not isinstance(frame, pl.DataFrame):
+        raise InputError(
+            "compare takes a polars frame, such as "
+            'load_results(DIR).answers.filter(stage="adapted", split="ood_test").'
+        )
+    if frame.is_empty():
+        raise InputError("the frame has no rows. Check the values that it was filtered by.")
     needed = ("arm", "seed", "domain", "passage", "id", "f1")
     if missing := [name for name in needed if name not in frame.columns]:
         raise InputError(f"the frame lacks {', '.join(missing)}. It needs {', '.join(needed)}.")

@@ -124,7 +124,7 @@ def mean_curves(findings: Findings, arms: Iterable[str]) -> pl.DataFrame:
 def disagreements(findings: Findings, a: str, b: str, each_way: int = 5) -> pl.DataFrame:
     """The questions with the largest mean difference in F1, for and against `a`.
 
-    `a` and `b` hold each arm's commonest answer.
+    `a` and `b` hold each arm's typical answer: the one whose F1 is nearest to the arm's mean.
     """
     differences = findings.pair(a, b).differences
     gap = pl.col("difference")
@@ -139,11 +139,14 @@ def disagreements(findings: Findings, a: str, b: str, each_way: int = 5) -> pl.D
     for column, arm in {"a": a, "b": b}.items():
         answers = pl.concat(
             findings.results.scan(run, f"{findings.stage}/{findings.split}", "answers.parquet")
-            .select(pl.col(*KEY, "answer").cast(pl.String))
+            .select(pl.col(*KEY, "answer").cast(pl.String), "f1")
             .filter(pl.col("id").is_in(top["id"].to_list()))
             for run in findings.scored(arm)
             if run.seed in differences.seeds
         )
-        commonest = answers.group_by(KEY).agg(pl.col("answer").mode().min().alias(column))
-        found = found.join(commonest, on=KEY, how="left", maintain_order="left")
+        distance = (pl.col("f1") - pl.mean("f1")).abs()
+        typical = pl.col("answer").sort_by(distance, "answer").first().alias(column)
+        found = found.join(
+            answers.group_by(KEY).agg(typical), on=KEY, how="left", maintain_order="left"
+        )
     return found.collect()

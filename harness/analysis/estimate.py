@@ -25,12 +25,19 @@ class Estimate:
     passage_variances: tuple[float, ...]
     """What each domain's sample of passages adds, however many seeds there are."""
     passage_degrees: tuple[float, ...]
+    answer_variances: tuple[float, ...]
+    """What a seed's luck on single passages adds to `run_variance`, in each domain."""
 
     def half_width(self, alpha: float, seeds: int | None = None) -> float:
         """Banerjee's interval: each source of noise is widened by its own Student's t."""
         seeds = seeds or self.seeds
-        t = stdtrit((seeds - 1, *self.passage_degrees), alpha / 2)
-        return math.sqrt(t**2 @ (self.run_variance / seeds, *self.passage_variances))
+        by_passage = stdtrit(self.passage_degrees, alpha / 2) ** 2
+        # A few seeds can agree by chance, even exactly, while their answers show that they vary.
+        by_run = max(
+            stdtrit(seeds - 1, alpha / 2) ** 2 * self.run_variance,
+            by_passage @ self.answer_variances,
+        )
+        return math.sqrt(by_run / seeds + by_passage @ self.passage_variances)
 
     def p_value(self, distance: float) -> float:
         """The level at which the interval reaches just this far, down to 1e-16."""
@@ -51,7 +58,7 @@ class Estimate:
     @property
     def seed_share(self) -> float | None:
         """The part of the estimate's variance that more seeds would remove."""
-        from_seeds = self.run_variance / self.seeds
+        from_seeds = max(self.run_variance, sum(self.answer_variances)) / self.seeds
         total = from_seeds + sum(self.passage_variances)
         return from_seeds / total if total > 1e-18 else None
 
@@ -63,25 +70,27 @@ def estimate(differences: Panel, domain: str | None = None) -> Estimate:
     blocks = [(differences.values[:, columns], sizes) for columns, sizes in domains]
     by_seed = np.mean([block.mean(axis=1) for block, _ in blocks], axis=0)
     if len(by_seed) < 2:
-        return Estimate(float(by_seed[0]), 1, math.nan, (), ())
-    noise = [_passage_noise(block, sizes) for block, sizes in blocks]
+        return Estimate(float(by_seed[0]), 1, math.nan, (), (), ())
+    passages, degrees, answers = zip(*(_passage_noise(*block) for block in blocks), strict=True)
     return Estimate(
         difference=float(by_seed.mean()),
         seeds=len(by_seed),
         run_variance=float(by_seed.var(ddof=1)),
-        passage_variances=tuple(variance / len(blocks) ** 2 for variance, _ in noise),
-        passage_degrees=tuple(degrees for _, degrees in noise),
+        passage_variances=tuple(variance / len(blocks) ** 2 for variance in passages),
+        passage_degrees=degrees,
+        answer_variances=tuple(variance / len(blocks) ** 2 for variance in answers),
     )
 
 
-def _passage_noise(block: Floats, sizes: NDArray[np.int64]) -> tuple[float, float]:
-    """The variance that its passages give one domain's mean, and its degrees of freedom.
+def _passage_noise(block: Floats, sizes: NDArray[np.int64]) -> tuple[float, float, float]:
+    """The variance that its passages give one domain's mean, its degrees of freedom, and the
+    variance that luck on single passages gives one seed's mean.
 
     `block` is [seeds, questions], and `sizes` counts the questions on each passage in turn.
     """
     seeds, questions = block.shape
     if questions == 1:
-        return 0.0, 1.0
+        return 0.0, 1.0, 0.0
     if len(sizes) == 1:  # One passage shows no spread, so its questions have to stand in.
         sizes = np.ones(questions, dtype=np.int64)
     share = sizes / questions
@@ -91,6 +100,6 @@ def _passage_noise(block: Floats, sizes: NDArray[np.int64]) -> tuple[float, floa
     residuals = totals / questions / np.sqrt(1 - share)
     between = (residuals.mean(axis=0) ** 2).sum()
     # Noise peculiar to a seed on a passage is in `between`, and in the seeds' variance already.
-    counted_twice = residuals.var(axis=0, ddof=1).sum() / seeds
+    luck = float(residuals.var(axis=0, ddof=1).sum())
     effective_passages = 1 / (share**2).sum()
-    return max(float(between - counted_twice), 0.0), max(float(effective_passages - 1), 1.0)
+    return max(float(between - luck / seeds), 0.0), max(float(effective_passages - 1), 1.0), luck

@@ -80,6 +80,11 @@ def score(data: Path, predictions: Path) -> dict[str, Any]:
     answers = read_predictions(predictions)
     with opened(sources_of(str(data), Path())) as (questions, _):
         ids = unique_ids(questions, data)
+        if answers and answers.keys().isdisjoint(ids):
+            raise InputError(
+                f"none of the ids in {predictions}, such as {next(iter(answers))!r}, is in {data}. "
+                "Is it the right split?"
+            )
         scores = questions.score([answers.get(name) for name in ids])
         domains = questions.by_domain(scores)
     if not domains:

@@ -42,8 +42,8 @@ def plan(
             with within(f"arm {arm.info.name}"):
                 for config in arm.corners:
                     binder.check_without_data(config)
-        _print_arms(study, Counter(), {})
-        say(f"The data is not here yet, so there is no estimate. `harness run` fetches {absent}")
+        _print_arms(study, None, {})
+        say(f"Some data is not here yet, so there is no estimate. {absent}")
         return
     _print_estimate(agenda, chain, site)
 
@@ -59,6 +59,8 @@ def _print_estimate(agenda: Agenda, chain: Chain, site: Site) -> None:
     runs = (entry for entry in agenda.entries.values() if isinstance(entry, RunEntry))
     stored = Counter(e.arm if e.trial is None else e.family for e in runs if e.status != "pending")
     _print_arms(agenda.study, stored, seconds)
+    reported = next(iter(agenda.jobs.values()))[0].inputs.reported
+    say(f"It chooses on {agenda.selection[1]}, and reports on {reported}.")
     if agenda.finished:
         say("Everything is stored: `harness run` would only write the report.")
     else:
@@ -79,7 +81,7 @@ def _print_estimate(agenda: Agenda, chain: Chain, site: Site) -> None:
         )
 
 
-def _print_arms(study: Study, stored: Counter[str], seconds: dict[str, float]) -> None:
+def _print_arms(study: Study, stored: Counter[str] | None, seconds: dict[str, float]) -> None:
     table = Table("arm", "method", "runs", "stored", "work left", box=None, pad_edge=False)
     for column in table.columns:
         column.overflow = "fold"
@@ -91,7 +93,7 @@ def _print_arms(study: Study, stored: Counter[str], seconds: dict[str, float]) -
             runs += f" + search ({budget} × {len(search.seed_list)} seeds)"
         methods = ", ".join(dict.fromkeys(config.settings.method for config in arm.corners))
         left = duration(seconds[name]) if seconds.get(name) else ""
-        table.add_row(name, methods, runs, str(stored[name]), left)
+        table.add_row(name, methods, runs, "?" if stored is None else str(stored[name]), left)
     seeds = ", ".join(map(str, study.seeds[:10])) + (", ..." if len(study.seeds) > 10 else "")
     say(f"{study.name}: {len(study.arms)} arms on seeds {seeds}")
     console().print(table)

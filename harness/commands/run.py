@@ -13,7 +13,7 @@ from typing import Any
 
 from rich.console import Console
 
-from harness.analysis.results import Results, load_results
+from harness.analysis.results import SCORED, Results, load_results
 from harness.commands.console import console
 from harness.commands.places import JOURNAL, out_folder
 from harness.errors import InputError, Stopped
@@ -21,10 +21,11 @@ from harness.qa.hardware import Hardware
 from harness.report.files import write_report
 from harness.report.terminal import print_summary
 from harness.report.tracking import Tracker
+from harness.report.wording import count
 from harness.spec.load import Study, load_study
 from harness.stages.binding import Binder
 from harness.stages.chain import Chain, StalePolicy
-from harness.store.ledger import Ledger, Manifest
+from harness.store.ledger import Ledger, Manifest, RunEntry
 from harness.store.store import Store
 from harness.sweep.agenda import Agenda
 from harness.sweep.resources import choose_share, cpu_memory
@@ -63,6 +64,12 @@ def run(
             agenda = Agenda(loaded, binder, ledger.folder / JOURNAL)
             agenda.prime()
         manifest = _manifest(loaded, agenda, ledger.folder, chain.store, hardware)
+        if dropped := _dropped(ledger, agenda):
+            messages.print(
+                f"{ledger.folder} reported {count(dropped, 'finished run')} that this study lacks. "
+                "They leave its report, and stay in the store.",
+                soft_wrap=True,
+            )
         ledger.begin(manifest, agenda.entries.values())
         agenda.on_entry = ledger.append
         tracker = Tracker(
@@ -82,6 +89,18 @@ def run(
         write_report(results)
     print_summary(results, console(quiet=quiet))
     return results
+
+
+def _dropped(ledger: Ledger, agenda: Agenda) -> int:
+    """How many of the runs in the folder's last report the new one will not have."""
+    kept = {(e.config, e.seed) for e in agenda.entries.values() if isinstance(e, RunEntry)}
+    undecided = {tuning.arm.info.name for tuning in agenda.searching}
+    try:
+        earlier, _ = ledger.entries()
+    except InputError:  # It is damaged, and about to be written again.
+        return 0
+    shown = (e for e in earlier if e.trial is None and e.status in SCORED)
+    return sum(e.arm not in undecided and (e.config, e.seed) not in kept for e in shown)
 
 
 def _sweep(

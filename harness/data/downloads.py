@@ -18,7 +18,7 @@ _may_fetch = ContextVar("may_fetch", default=True)
 
 
 class NotFetched(Exception):
-    """Data would have to be downloaded, inside `without_fetching`."""
+    """Data would have to be downloaded, inside `without_fetching`. It says how to get it."""
 
 
 @contextmanager
@@ -35,7 +35,7 @@ def download(url: str, target: Path) -> Path:
     if target.exists():
         return target
     if not _may_fetch.get():
-        raise NotFetched(url)
+        raise NotFetched(f"`harness run` or `harness data fetch SUITE` fetches {url}")
     try:
         with replacing(target) as draft, urllib.request.urlopen(url, timeout=60) as response:
             with draft.open("wb") as file:
@@ -60,7 +60,7 @@ def hub_file(spec: dict[str, Any], base: Path) -> Path:
     if target.exists() and not is_local:
         return target
     if not (is_local or _may_fetch.get()):
-        raise NotFetched(name)
+        raise NotFetched(f"`harness run` fetches {name}")
 
     import datasets  # A second to import, and most studies never need it.
 

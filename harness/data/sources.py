@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ COURSE_FOLDERS = {
     "ood_val": "oodomain_val",
     "ood_test": "oodomain_test",
 }
+_MAPPING = "To name single files, give a mapping such as {id_train: FILE, ood_val: FILE}."
 _EXTENSIONS = re.compile(r"(\.(jsonl?|ndjson|csv|tsv|txt|parquet|gz))+$", re.IGNORECASE)
 # What file managers, spreadsheets and the course's own code leave beside data.
 _CLUTTER = re.compile(
@@ -43,10 +45,14 @@ def split_sources(data: str | dict[str, Any], base: Path) -> dict[str, list[Sour
     if not folder.is_dir():
         raise InputError(
             f"data: {folder} is not a folder, and {data!r} is not a suite ({', '.join(SUITES)}). "
-            "To name single files, give a mapping such as {id_train: FILE, ood_val: FILE}."
+            + _MAPPING
         )
     if not (splits := split_folders(folder)):
-        raise InputError(f"data: {folder} has none of {', '.join(COURSE_FOLDERS.values())}.")
+        raise InputError(
+            f"data: {folder} needs a subfolder for each split ({', '.join(SPLITS)}), with a file "
+            f"for each domain. {_MAPPING}"
+        )
+    _check_strays(folder, splits)
     return {split: sorted(sources_of(str(path), Path())) for split, path in splits.items()}
 
 
@@ -58,6 +64,21 @@ def split_folders(folder: Path) -> dict[str, Path]:
         for name in (split, course_name)
         if (folder / name).is_dir()
     }
+
+
+def _check_strays(folder: Path, splits: dict[str, Path]) -> None:
+    """Left out in silence, a misnamed `ood_test` would put `ood_val` in the tables."""
+    names = {name: split for split, course in COURSE_FOLDERS.items() for name in (split, course)}
+    for path in sorted(set(folder.iterdir()).difference(splits.values())):
+        if path.name in names and names[path.name] in splits:
+            raise InputError(f"data: {path} and {splits[names[path.name]]} name the same split.")
+        stem = re.sub("dev|valid(ation)?", "val", _EXTENSIONS.sub("", path.name.lower()))
+        for name in get_close_matches(stem, names, n=1, cutoff=0.65):
+            if names[name] not in splits:
+                raise InputError(
+                    f"data: {path} would be left out. If it is {names[name]}, that must be a "
+                    f"subfolder of this very name; if not, move it away. {_MAPPING}"
+                )
 
 
 def sources_of(given: Any, base: Path) -> list[Source]:
@@ -81,5 +102,6 @@ def sources_of(given: Any, base: Path) -> list[Source]:
     if path.is_dir():
         files = sorted(f for f in path.iterdir() if f.is_file() and not _CLUTTER.fullmatch(f.name))
     if not files:
-        raise InputError(f"{path} holds no data files.")
+        hint = " Name one of its splits' folders." * bool(split_folders(path))
+        raise InputError(f"{path} holds no data files.{hint}")
     return [Source(_EXTENSIONS.sub("", file.name), file) for file in files]

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from harness.data.downloads import download
+from harness.data.downloads import NotFetched, download
 from harness.data.readers import Question
 from harness.errors import InputError
 from harness.store.files import cache_folder
@@ -21,6 +21,11 @@ def trec_files(folder: Path | None) -> dict[str, Path]:
             return {
                 p: download(f"{host}/{f}", cache_folder() / "trec" / f) for p, f in FILES.items()
             }
+        except NotFetched:
+            raise NotFetched(
+                "The questions have no types, so a classifier must learn them from TREC. `harness "
+                "run` or `harness data fetch trec` fetches it, or set question_types.trec."
+            ) from None
         except InputError as error:
             raise InputError(f"{error}. Or set question_types.trec to a folder.") from None
     for name in FILES.values():

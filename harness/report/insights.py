@@ -170,7 +170,13 @@ def discriminators(findings: Findings) -> Iterator[Table | Figure]:
             findings,
             "probes",
             "What fresh probes read from the frozen encoder",
-            ["Accuracy in per cent, beside that of always guessing the commonest class.", SPREAD],
+            [
+                "Accuracy in per cent before adaptation, beside that of always guessing the "
+                "commonest class. A fresh probe may read what the run's own discriminator cannot.",
+                SPREAD,
+                "Other arms are probed if they set probes: true."
+                * (probes.keys() < {*findings.arms}),
+            ],
             ["n", "domain", "commonest domain", "question type", "commonest type"],
             probe_cells,
             probes,
@@ -239,7 +245,7 @@ def disagreements(findings: Findings) -> Table | None:
         "disagreements",
         f"Where {a} and {b} most disagree",
         f"The largest differences each way in {wording.measure(findings)}, as a mean over seeds, "
-        "with each arm's commonest answer.",
+        "with the answer of each arm's most typical run.",
         ["domain", "question", "gold", a, b, "Δ F1"],
         rows,
         shared_settings(findings, (a, b), always=True),

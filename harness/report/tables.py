@@ -22,7 +22,8 @@ INTERVALS = (
     "Holm's correction over the table."
 )
 MORE_SEEDS = (
-    "More seeds: about how many would settle it if these figures hold, or that seeds cannot."
+    "More seeds: about how many would settle it if these figures hold; fix the number before "
+    "running them. Cannot: the questions are too few for so small a difference."
 )
 
 

@@ -39,9 +39,11 @@ def describe(
         )
     if found.seed_share is not None:
         lines.append(
-            f"Seeds cause {found.seed_share:.0%} of the variance, and the sample of questions "
-            f"{1 - found.seed_share:.0%}."
+            f"By a rough estimate, seeds cause {found.seed_share:.0%} of the variance, and the "
+            f"sample of questions {1 - found.seed_share:.0%}."
         )
+    if found.low is not None and len(findings.arms) > 2:
+        lines.append("This pair is judged alone, so the report's corrected table asks for more.")
     lines += found.notes
     for arm in arms.values():
         statuses = [entry.status for entry in findings.runs[arm]]

@@ -9,6 +9,10 @@ from harness.report.table import formatted
 
 STAGE_NAMES = {"zero_shot": "zero-shot", "adapted": "adapted"}
 SYNTHETIC = "The data is synthetic: these scores show the harness at work, not how methods rank."
+_CHECKPOINTS = {
+    "train": ("training checkpoints", "id_val"),
+    "adapt": ("fine-tuning steps", "ood_val"),
+}
 
 
 def count(number: int, noun: str) -> str:
@@ -50,14 +54,10 @@ def remedy(judged: Judgement) -> str:
 def selection_rule(findings: Findings) -> str:
     """What was chosen on what, and whether that flatters the scores on the split shown."""
     manifest = findings.manifest
-    scored = {role for arm in findings.arms for e in findings.scored(arm) for role in e.stages}
-    choices = []
-    if scored & {"zero_shot/id_val", "adapted/id_val"}:
-        choices.append(("training checkpoints", "id_val"))
-    if "adapted/ood_val" in scored and any(
-        findings.setting(arm, "adapt.kind") == "finetune" for arm in findings.arms
-    ):
-        choices.append(("fine-tuning steps", "ood_val"))
+    stages = (r for arm in findings.arms for e in findings.scored(arm) for r in e.stages.values())
+    # A stage that ends before its first evaluation has one checkpoint, and chooses nothing.
+    chose = {record.kind for record in stages if len(record.facts.get("val_f1", ())) > 1}
+    choices = [choice for kind, choice in _CHECKPOINTS.items() if kind in chose]
     tuned = ["grid points (†)"] * any(len(arms) > 1 for arms in findings.families.values())
     tuned += ["search winners"] * any(arm.searched for arm in manifest.arms)
     if tuned:
@@ -89,9 +89,13 @@ def caveats(findings: Findings) -> list[str]:
     statuses = Counter(entry.status for runs in findings.runs.values() for entry in runs)
     waiting = [arm for arm, runs in findings.runs.items() if not runs]
     unfinished = statuses["pending"] + statuses["running"]
+    configs = {arm: runs[0].config for arm, runs in findings.runs.items() if runs}
+    reference = findings.reference
+    twins = [a for a in configs if a != reference and configs[a] == configs.get(reference)]
     notes = [
         findings.manifest.note,
         findings.manifest.synthetic and SYNTHETIC,
+        twins and f"The same settings as {reference}, and so the same runs: {listing(twins)}.",
         unfinished
         and f"Unfinished: {unfinished} of {count(statuses.total(), 'run')} still to come.",
         waiting and f"No runs until the search ends: {listing(waiting)}.",

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from difflib import get_close_matches
 from itertools import combinations, product
 from typing import Any
 
@@ -94,8 +95,8 @@ def _families(design: Design, shared: dict[str, Any], plugins: tuple[Plugin, ...
                 raise InputError(f"tune must be true or false, but is {tune!r}.")
             own = flatten(tree, known)
             # Otherwise `adversarial: {}` would train the baseline under another name.
-            if name in methods(plugins) and "method" not in shared:
-                own.setdefault("method", name)
+            if "method" not in shared | own and (named := _method_named(name, plugins)):
+                own["method"] = named
             is_base = design.ablate is not None and design.ablate.base == name
             families[name] = _Family(name, own, tune, start, name if is_base else None)
     if (ablate := design.ablate) is None:
@@ -114,6 +115,18 @@ def _families(design: Design, shared: dict[str, Any], plugins: tuple[Plugin, ...
         own = base.own | {key: value for name in names for key, value in changes[name].items()}
         changed.append(_Family("+".join((base.name, *names)), own, base.tune, [], base.name, names))
     return [*families.values(), *changed]
+
+
+def _method_named(arm: str, plugins: tuple[Plugin, ...]) -> str | None:
+    if arm in methods(plugins):
+        return arm
+    near = get_close_matches(arm.lower(), methods(plugins), n=1, cutoff=0.75)
+    if near and near != [Settings.method]:
+        raise InputError(
+            f"it has no method, so it would train the {Settings.method}. Did you mean "
+            f"`method: {near[0]}`?"
+        )
+    return None
 
 
 def _check_options(keys: list[str], names: set[str], plugins: tuple[Plugin, ...]) -> None:

@@ -1,6 +1,7 @@
 """Study files as plain data: finding them, parsing them, and `--set`."""
 
 from collections.abc import Iterable
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +40,7 @@ def find_study(name: str | Path) -> Path:
         return shipped[str(name)]
     if Path(name).suffix or len(Path(name).parts) > 1:
         raise InputError(f"there is no study file {name}.")
-    raise unknown("study", str(name), shipped)
+    raise unknown("study", str(name), [*shipped, *map(str, Path().glob("*.y*ml"))])
 
 
 def read_study(path: Path) -> dict[str, Any]:
@@ -94,6 +95,8 @@ def _plain(value: Any) -> Any:
 
 def apply_overrides(study: dict[str, Any], overrides: Iterable[str]) -> None:
     """Apply each `dotted.key=yaml`. Paths in them are relative to the working directory."""
+    if isinstance(overrides, str | dict):
+        raise InputError('overrides must be a list of texts, such as ["seeds=5"].')
     for override in overrides:
         key, equals, text = override.partition("=")
         if not (equals and (key := key.strip())):
@@ -104,10 +107,20 @@ def apply_overrides(study: dict[str, Any], overrides: Iterable[str]) -> None:
             # Arm names may hold dots, so an existing key goes first.
             existing = [name for name in node if key.startswith(f"{name}.")]
             head = max(existing, key=len, default=key.partition(".")[0])
+            if node is study.get("arms") and not existing:
+                _check_new_arm(head, node)
             if not isinstance(node.get(head), dict):
                 node[head] = {}
             node, key = node[head], key[len(head) + 1 :]
         node[key] = value
+
+
+def _check_new_arm(name: str, arms: Iterable[str]) -> None:
+    if near := get_close_matches(name, arms, n=1, cutoff=0.8):
+        raise InputError(
+            f"--set: unknown arm {name!r}. Did you mean {near[0]!r}? To add an arm of this name, "
+            f"give all of it: arms.{name}={{...}}"
+        )
 
 
 def _anchored(value: Any, keys: list[str]) -> Any:

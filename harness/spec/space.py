@@ -66,7 +66,7 @@ def flatten(tree: Mapping[str, Any], known: Mapping[str, Setting], at: str = "")
             if not isinstance(value, dict | None) or not set(KINDS).isdisjoint(value or ()):
                 raise InputError(f"{name} is a group of settings, such as {inner[0]}.")
             found = flatten(value or {}, known, f"{name}.")
-        elif misplaced := [other for other in known if other.rpartition(".")[2] == key]:
+        elif misplaced := _places_of(name, known):
             raise InputError(f"unknown setting {name!r}. Did you mean {misplaced[0]!r}?")
         else:
             raise unknown("setting", name, {*known, *(other.split(".")[0] for other in known)})
@@ -74,6 +74,13 @@ def flatten(tree: Mapping[str, Any], known: Mapping[str, Setting], at: str = "")
             raise InputError(f"{twice} is given twice.")
         flat |= found
     return flat
+
+
+def _places_of(name: str, known: Mapping[str, Setting]) -> list[str]:
+    """The settings that end as this one does, in its own group if there is one."""
+    name = name.replace("learning_rate", "lr")
+    last = name.rpartition(".")[2]
+    return [name] if name in known else [k for k in known if k.rpartition(".")[2] == last]
 
 
 def _parse_range(name: str, value: Any, known: Mapping[str, Setting]) -> Any:

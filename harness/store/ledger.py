@@ -115,7 +115,10 @@ class Ledger:
     def manifest(self) -> Manifest:
         path = self.folder / "study.json"
         if not path.is_file():
-            raise InputError(f"{self.folder} is not a study's output folder: it has no study.json.")
+            raise InputError(
+                f"{self.folder} is not a study's output folder, such as runs/NAME: it has no "
+                "study.json."
+            )
         try:
             manifest = Manifest.model_validate_json(path.read_bytes())
         except ValidationError:

@@ -76,6 +76,14 @@ def test_noise_of_single_answers_is_counted_once():
     assert found.high - found.difference == pytest.approx(half)
 
 
+@pytest.mark.parametrize("seeds", [2, 3, 5])
+def test_seeds_that_agree_by_chance_leave_the_noise_that_their_answers_show(seeds):
+    a, b = 100 * np.eye(seeds, 200), np.zeros((seeds, 200))  # Each seed wins another question.
+    found = harness.compare(frame(a=a, b=b), "a", "b", margin=0.1)
+    over_questions = stats.ttest_rel(a.mean(axis=0), b.mean(axis=0)).confidence_interval()
+    assert (found.low, found.high) == pytest.approx(tuple(over_questions), abs=0.01)
+
+
 def test_domains_weigh_equally_whatever_their_size():
     rows = frame(["big"] * 6 + ["small"] * 2, a=[[60] * 6 + [20] * 2] * 2, b=[[50] * 8] * 2)
     assert harness.compare(rows, "a", "b").difference == pytest.approx((10 - 30) / 2)
@@ -151,7 +159,10 @@ def test_holm_matches_a_hand_calculation():
 
 
 def test_a_difference_that_stands_alone_can_fall_to_the_correction():
-    gain, nothing = Estimate(2.5, 10, 10.0, (), ()), Estimate(0.0, 10, 10.0, (), ())  # t = 2.5
+    gain, nothing = (
+        Estimate(2.5, 10, 10.0, (), (), ()),
+        Estimate(0.0, 10, 10.0, (), (), ()),
+    )  # t = 2.5
     assert judge([gain], margin=1)[0].verdict == "better"
     assert judge([gain, nothing], margin=1)[0].verdict == "undecided"
 
@@ -170,6 +181,8 @@ IN_B = (pl.col("arm") == "b").cast(pl.Int64)
         (GOOD.drop("passage"), "lacks passage"),
         (GOOD.with_columns(passage=None), "have no passage"),
         (GOOD.filter(arm="a"), "unknown arm 'b'"),
+        (GOOD.clear(), "has no rows"),
+        ("runs/demo", "takes a polars frame"),
         (GOOD.with_columns(f1=None), "unlabelled"),
         (GOOD.with_columns(f1=np.nan), "NaN"),
         (GOOD.with_columns(seed=pl.col("seed") + 10 * IN_B), "share no seed"),
