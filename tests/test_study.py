@@ -281,10 +281,8 @@ def test_keys_ignore_the_order_of_settings(settings, random):
 
 @pytest.mark.parametrize("file", sorted(ROOT.glob("results/*.yaml")), ids=lambda file: file.stem)
 def test_each_published_study_still_loads_and_has_the_arms_of_its_results(file):
-    arms = {arm.info.name for arm in load_study(file).arms}
-    assert arms
-    if (published := file.with_suffix("") / "runs.parquet").exists():
-        assert arms == set(pl.read_parquet(published).filter(search=False)["arm"])
+    published = pl.read_parquet(file.with_suffix("") / "runs.parquet").filter(search=False)
+    assert {arm.info.name for arm in load_study(file).arms} == set(published["arm"])
 
 
 def test_the_record_in_the_docs_is_a_trainable_question(cli, tmp_path):
