@@ -127,7 +127,7 @@ def report(
     results = combine(studies, target) if target and (out or len(studies) > 1) else studies[0]
     if publish:
         files.publish(results, publish)
-    if out or not publish:
+    if not publish or (out and out.resolve() != publish.resolve()):
         files.write_report(results)
     print_summary(results, console())
     say(f"Report: {(publish or results.folder) / 'report.html'}")

@@ -8,6 +8,7 @@ from transformers import AutoModel
 
 import harness
 from harness.commands.stored_model import Choice, StoredModel
+from harness.stages.job import Interrupted, Watch
 from tests.support import InProcess
 
 
@@ -72,6 +73,26 @@ def test_a_report_can_be_written_and_published_at_once(finished, cli, tmp_path):
     cli("report", "runs/toy", "--out", "private", "--publish", "public")
     for folder in ("private", "public"):
         assert (tmp_path / folder / "tables/cost.md").read_text().strip().endswith("Is it real?")
+
+
+def test_one_folder_for_both_gets_the_published_copy(finished, toy_files, cli, tmp_path):
+    finished()
+    cli("report", "runs/toy", "--out", "both", "--publish", tmp_path / "both")
+    assert toy_files.name not in (tmp_path / "both/report.md").read_text().replace("\\", "")
+
+
+def test_a_run_stays_finished_if_making_its_weights_again_is_cut_short(
+    finished, toy_study, cli, tmp_path
+):
+    class Stopping(Watch):
+        def tick(self, tokens=0):
+            raise Interrupted
+
+    finished()
+    cli("gc", "--yes")
+    with pytest.raises(Interrupted):
+        InProcess(toy_study(), tmp_path / "runs", watch=Stopping(), weights=True).run()
+    assert InProcess(toy_study(), tmp_path / "runs").agenda.finished
 
 
 def test_captions_name_only_the_choices_that_were_made(finished, tmp_path):

@@ -15,7 +15,7 @@ from harness.spec.files import parse_yaml, shipped_studies
 from harness.spec.load import load_study
 from harness.spec.schema import study_schema
 from harness.store.records import content_key
-from tests.support import BERT_TINY, ROOT, write_study
+from tests.support import BERT_TINY, ROOT, InProcess, write_study
 
 
 @pytest.fixture
@@ -123,8 +123,14 @@ BOMB = "a: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n
         ("batch_size: 3", "Did you mean 'train.batch_size'"),
         ("learning_rate: 1", "Did you mean 'train.lr'"),
         ("adapt: {learning_rate: 1}", "Did you mean 'adapt.lr'"),
-        ("arms: {baseline: , friendly_kl: }", "Did you mean `method: friendly-kl`"),
-        ("arms: {MAML-linear: {}}", "Did you mean `method: maml-linear`"),
+        *(
+            (f"arms: {{{name}: {{train.lr: 1}}}}", "its name suggests a method")
+            for name in ("friendly_kl", "MAML-linear", "adverserial", "adv", "kl2")
+        ),
+        (
+            "train.lr: {grid: [1, 2]}\narms: {a: {train.lr: {grid: [3], when: {head: mlp}}}}",
+            "override only a fixed value",
+        ),
         ("search: {config: 3}", "Did you mean 'search.configs'"),
         ("arms: {a: {method: adversarial, lamda_adv: 1}}", "arm a.*Did you mean 'lambda_adv'"),
         ("method: friendly_kl", "Did you mean 'friendly-kl'"),
@@ -188,12 +194,67 @@ def test_a_study_that_does_not_fit_is_refused_before_training(
     assert not (tmp_path / "runs/store/train").exists()
 
 
+def test_a_condition_sees_the_methods_own_head_and_adaptation(load):
+    study = load(
+        """
+        method: maml-mlp
+        head_width: {grid: [8, 64], when: {head: mlp}}
+        adapt: {steps: {int: [1, 50], when: {adapt.kind: head}}}
+        """
+    )
+    assert [(arm.info.point, arm.info.searched) for arm in study.arms] == [
+        ({"head_width": 8}, True),
+        ({"head_width": 64}, True),
+    ]
+
+
+def test_where_a_condition_fails_the_overridden_value_holds(load):
+    study = load(
+        """
+        train.lr: 0.01
+        arms:
+          a:
+            method: {grid: [baseline, adversarial]}
+            train.lr: {grid: [0.5], when: {method: adversarial}}
+        """
+    )
+    assert [config.settings.train.lr for config in configs(study).values()] == [0.01, 0.5]
+
+
+def test_a_grid_behind_two_searched_conditions_keeps_its_points(load):
+    study = load(
+        """
+        head: {choice: [linear, mlp]}
+        probes: {choice: [false, true]}
+        head_width: {grid: [8, 64], when: {head: mlp, probes: true}}
+        """
+    )
+    assert [arm.info.point for arm in study.arms] == [{"head_width": 8}, {"head_width": 64}]
+
+
+def test_arms_must_share_their_splits_and_be_able_to_choose(toy_study, toy_files, tmp_path):
+    def data(*splits):
+        return {split: str(toy_files / "data" / split) for split in ("id_train", *splits)}
+
+    refused = {
+        "b would report ood_val": {"arms": {"a": {}, "b": {"data": data("ood_val")}}},
+        "a grid or a search needs": {"data": data("ood_test"), "head": {"grid": ["linear", "mlp"]}},
+        "cannot change the objective": {
+            "data": data("id_val", "ood_train"),
+            "adapt": {"lr": {"uniform": [0.1, 0.2]}},
+        },
+    }
+    for message, changes in refused.items():
+        with pytest.raises(InputError, match=message):
+            InProcess(toy_study(**changes), tmp_path)
+
+
 def test_an_override_of_a_misspelt_arm_is_refused_but_a_new_arm_is_not():
     study = {"arms": {"low-rate": {}}}
-    with pytest.raises(InputError, match="Did you mean 'low-rate'"):
+    with pytest.raises(InputError, match="no arm 'lowrate' among low-rate"):
         load_study(study, ["arms.lowrate.train.lr=1e-5"])
-    added = load_study(study, ["arms.high.train.lr=1e-3", "arms.low-rate2={train.lr: 1e-6}"])
-    assert [arm.info.name for arm in added.arms] == ["low-rate", "high", "low-rate2"]
+    added = load_study(study, ["arms.b.method=baseline", "arms.b.probes=true", "arms.small-mlp={}"])
+    assert [arm.info.name for arm in added.arms] == ["low-rate", "b", "small-mlp"]
     with pytest.raises(InputError, match="must be a list"):
         load_study(study, "seeds=2")
 
@@ -202,7 +263,9 @@ def test_an_override_of_a_misspelt_arm_is_refused_but_a_new_arm_is_not():
     ("split", "name"),
     [
         ("ood_test", "ood-test"),
-        ("ood_test", "Test"),
+        ("ood_test", "Final test"),
+        ("ood_train", "train_ood"),
+        ("ood_test", "oodtest"),
         ("ood_val", "ood_dev"),
         ("id_val", "id_val.csv"),
     ],
@@ -214,8 +277,10 @@ def test_a_misnamed_split_is_not_left_out_in_silence(split, name, own_data, cli)
 
 def test_other_things_may_lie_beside_the_splits_but_no_split_twice(own_data, cli):
     shutil.rmtree(own_data / "ood_train")
-    for name in ("raw", "runs", "id_train.zip", "ood_test_old", "train.py"):
+    for name in ("raw", "runs", "id_train_old", "ood_test_old", "indomain_test"):
         (own_data / name).mkdir()
+    for name in ("train.py", "domains.txt", "id_train.zip"):
+        (own_data / name).touch()
     cli("data", "check", own_data)
     (own_data / "indomain_train").mkdir()
     assert "name the same split" in cli("data", "check", own_data, expect=2)

@@ -60,7 +60,8 @@ def _factorial(arms: list[ArmInfo]) -> Iterator[Term]:
     for key in arms[0].point:
         if len(seen := list(dict.fromkeys(place[key] for place in places.values()))) > 1:
             levels[key] = seen
-    if len(levels) < 2 or prod(map(len, levels.values())) != len(arms):
+    cells = {frozenset(place.items()) for place in places.values()}
+    if len(levels) < 2 or not prod(map(len, levels.values())) == len(cells) == len(arms):
         return
 
     kinds: tuple[Kind, ...] = ("main effect", "interaction")
@@ -80,8 +81,11 @@ def _factorial(arms: list[ArmInfo]) -> Iterator[Term]:
 
 
 def _one_at_a_time(arms: list[ArmInfo]) -> Iterator[Term]:
-    """Each changed arm against the base at the same grid point."""
+    """Each changed arm against the base, wherever their grid points agree."""
     for base, arm in product([arm for arm in arms if not arm.changes], arms):
-        if arm.changes and arm.point == base.point:
-            term = " and ".join(arm.changes) + arm.name.removeprefix(arm.family)
+        coarser, finer = sorted((base, arm), key=lambda info: len(info.point))
+        if arm.changes and coarser.point.items() <= finer.point.items():
+            # Combined studies may each have a change of this name, and then have renamed it.
+            name = " and ".join(arm.changes) if arm.family.startswith(base.family) else arm.family
+            term = name + finer.name.removeprefix(finer.family)
             yield term, "alone", {arm.name: 1.0, base.name: -1.0}

@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 from harness.analysis.comparison import ALPHA, Comparison, Pair, compare_pairs, holm
 from harness.analysis.estimate import estimate
 from harness.analysis.panel import ORDER, Panel, Questions, Unpaired
-from harness.analysis.results import SCORED, STAGES, Results
+from harness.analysis.results import STAGES, Results
 from harness.errors import InputError, unknown
 from harness.settings import SPLITS
-from harness.store.ledger import RunEntry
+from harness.store.ledger import SCORED, RunEntry
 
 METRICS = ("f1", "em")
 
@@ -92,13 +92,16 @@ class Findings:
         """For each family with a score, its arm that is best on the selection split.
 
         While a study runs, points are ranked on the seeds that they share, if they share any.
+        One with a failed run is passed over, or its few seeds would decide for all.
         """
         place = self.manifest.selection_stage, self.manifest.selection_split
+        failed = {run.arm for run in self.results.entries if run.status == "failed"}
         chosen = {}
         for family, arms in self.families.items():
             if len(arms) == 1 and self.scored(arms[0]):
                 chosen[family] = arms[0]
             elif scores := {arm: runs for arm in arms if (runs := self.by_seed(arm, *place))}:
+                scores = {a: runs for a, runs in scores.items() if a not in failed} or scores
                 shared = set.intersection(*map(set, scores.values()))
                 chosen[family] = _best(
                     {arm: [runs[seed] for seed in shared or runs] for arm, runs in scores.items()}

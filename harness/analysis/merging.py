@@ -5,19 +5,20 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from harness.errors import InputError
-from harness.store.ledger import ArmInfo, Manifest, RunEntry, TrialEntry
+from harness.store.ledger import SCORED, ArmInfo, Manifest, RunEntry, TrialEntry
 from harness.store.store import Store
 
 if TYPE_CHECKING:
     from harness.analysis.results import Results
 
 Named = TypeVar("Named", ArmInfo, RunEntry, TrialEntry)
+_DECISIVE = ("train", "adapt", "score")
 
 
 def merge(
     studies: Sequence["Results"],
 ) -> tuple[Manifest, list[RunEntry], list[TrialEntry], dict[str, Store]]:
-    """Arms with one name and one configuration pool their seeds; other namesakes get a prefix."""
+    """Arms of one name, configuration and code pool their seeds; other namesakes get a prefix."""
     _check_rules(studies)
     labels = _labels(studies)
     clashing = _clashing_families(studies)
@@ -36,7 +37,7 @@ def merge(
             )
             stores[run.run] = study.store_of(entry)
             held = runs.get((run.arm, run.seed))
-            if held is None or held.status not in ("done", "diverged"):
+            if held is None or held.status not in SCORED:
                 runs[run.arm, run.seed] = run
 
     manifests = dict(zip(labels, (study.manifest for study in studies), strict=True))
@@ -85,14 +86,19 @@ def _labels(studies: Sequence["Results"]) -> list[str]:
 
 def _clashing_families(studies: Sequence["Results"]) -> set[str]:
     """The family names that mean different things in different studies."""
-    meanings: dict[str, set[object]] = defaultdict(set)
+    meanings: dict[tuple[str, str, str], set[object]] = defaultdict(set)
     for place, study in enumerate(studies):
-        configs: dict[str, set[tuple[str, str]]] = defaultdict(set)
-        for entry in study.entries:
-            configs[entry.family].add((entry.arm, entry.config))
         for arm in study.manifest.arms:
-            meanings[arm.family].add(place if arm.searched else frozenset(configs[arm.family]))
-    families = {family for family, seen in meanings.items() if len(seen) > 1}
+            meanings[arm.family, arm.name, "search"].add(place if arm.searched else None)
+        code: dict[tuple[str, str], set[str]] = defaultdict(set)
+        for entry in (entry for entry in study.entries if entry.trial is None):
+            meanings[entry.family, entry.arm, "config"].add(entry.config)
+            if entry.status in SCORED:
+                own = (r.code for r in entry.stages.values() if r.kind in _DECISIVE)
+                code[entry.family, entry.arm].update(own)
+        for (family, name), fingerprints in code.items():
+            meanings[family, name, "code"].add(frozenset(fingerprints))
+    families = {family for (family, _, _), seen in meanings.items() if len(seen) > 1}
     # A search's family is its arm, which may be one point of a grid.
     arms = (arm for study in studies for arm in study.manifest.arms)
     return families | {arm.name for arm in arms if arm.family in families}

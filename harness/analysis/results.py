@@ -12,13 +12,11 @@ import polars as pl
 from harness.analysis.merging import merge
 from harness.analysis.namesakes import told_apart
 from harness.settings import SPLITS
-from harness.store.ledger import Ledger, Manifest, RunEntry, TrialEntry
+from harness.store.ledger import SCORED, Ledger, Manifest, RunEntry, TrialEntry
 from harness.store.records import Record
 from harness.store.store import Store
 
 STAGES = ("zero_shot", "adapted")
-SCORED = ("done", "diverged")
-"""The statuses of runs that count in a mean."""
 
 Schema = dict[str, Any]
 _RUN: Schema = {

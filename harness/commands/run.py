@@ -13,7 +13,7 @@ from typing import Any
 
 from rich.console import Console
 
-from harness.analysis.results import SCORED, Results, load_results
+from harness.analysis.results import Results, load_results
 from harness.commands.console import console
 from harness.commands.places import JOURNAL, out_folder
 from harness.errors import InputError, Stopped
@@ -25,7 +25,7 @@ from harness.report.wording import count
 from harness.spec.load import Study, load_study
 from harness.stages.binding import Binder
 from harness.stages.chain import Chain, StalePolicy
-from harness.store.ledger import Ledger, Manifest, RunEntry
+from harness.store.ledger import SCORED, Ledger, Manifest, RunEntry
 from harness.store.store import Store
 from harness.sweep.agenda import Agenda
 from harness.sweep.resources import choose_share, cpu_memory

@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +17,8 @@ COURSE_FOLDERS = {
     "ood_val": "oodomain_val",
     "ood_test": "oodomain_test",
 }
+_SPLIT_WORDS = {"indomain": "id", "oodomain": "ood", "training": "train"}
+_SPLIT_WORDS |= dict.fromkeys(("dev", "valid", "validation"), "val")
 _MAPPING = "To name single files, give a mapping such as {id_train: FILE, ood_val: FILE}."
 _EXTENSIONS = re.compile(r"(\.(jsonl?|ndjson|csv|tsv|txt|parquet|gz))+$", re.IGNORECASE)
 # What file managers, spreadsheets and the course's own code leave beside data.
@@ -68,17 +69,19 @@ def split_folders(folder: Path) -> dict[str, Path]:
 
 def _check_strays(folder: Path, splits: dict[str, Path]) -> None:
     """Left out in silence, a misnamed `ood_test` would put `ood_val` in the tables."""
-    names = {name: split for split, course in COURSE_FOLDERS.items() for name in (split, course)}
     for path in sorted(set(folder.iterdir()).difference(splits.values())):
-        if path.name in names and names[path.name] in splits:
-            raise InputError(f"data: {path} and {splits[names[path.name]]} name the same split.")
-        stem = re.sub("dev|valid(ation)?", "val", _EXTENSIONS.sub("", path.name.lower()))
-        for name in get_close_matches(stem, names, n=1, cutoff=0.65):
-            if names[name] not in splits:
-                raise InputError(
-                    f"data: {path} would be left out. If it is {names[name]}, that must be a "
-                    f"subfolder of this very name; if not, move it away. {_MAPPING}"
-                )
+        if path.name in splits:
+            raise InputError(f"data: {path} and {splits[path.name]} name the same split.")
+        words = {_SPLIT_WORDS.get(word, word) for word in re.findall("[a-z]+", path.name.lower())}
+        sides = words & {"id", "ood"} or {"id", "ood"}
+        meant = {f"{side}_{word}" for side in sides for word in words}
+        meant.update(split for split in SPLITS if split.replace("_", "") in words)
+        missing = [split for split in SPLITS if split in meant and split not in splits]
+        if missing and (path.is_dir() or _EXTENSIONS.search(path.name)):
+            raise InputError(
+                f"data: {path} would be left out. If it is {missing[-1]}, that must be a "
+                f"subfolder of this very name; if not, move it away. {_MAPPING}"
+            )
 
 
 def sources_of(given: Any, base: Path) -> list[Source]:

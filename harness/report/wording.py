@@ -89,6 +89,7 @@ def caveats(findings: Findings) -> list[str]:
     statuses = Counter(entry.status for runs in findings.runs.values() for entry in runs)
     waiting = [arm for arm, runs in findings.runs.items() if not runs]
     unfinished = statuses["pending"] + statuses["running"]
+    lost = sum(e.status == "failed" and e.trial is not None for e in findings.results.entries)
     configs = {arm: runs[0].config for arm, runs in findings.runs.items() if runs}
     reference = findings.reference
     twins = [a for a in configs if a != reference and configs[a] == configs.get(reference)]
@@ -98,7 +99,8 @@ def caveats(findings: Findings) -> list[str]:
         twins and f"The same settings as {reference}, and so the same runs: {listing(twins)}.",
         unfinished
         and f"Unfinished: {unfinished} of {count(statuses.total(), 'run')} still to come.",
-        waiting and f"No runs until the search ends: {listing(waiting)}.",
+        waiting and f"No runs until a search has a winner: {listing(waiting)}.",
+        lost and f"In searches, {count(lost, 'run')} failed.",
         statuses["failed"] and f"{count(statuses['failed'], 'run')} failed, counted in no mean.",
         statuses["diverged"]
         and f"{count(statuses['diverged'], 'run')} diverged (‡), counted in every mean.",

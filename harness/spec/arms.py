@@ -1,11 +1,13 @@
 """From a study's `arms` and `ablate` to one arm for each configuration or search."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from difflib import get_close_matches
+from functools import reduce
 from itertools import combinations, product
 from typing import Any
 
@@ -13,7 +15,7 @@ from harness.errors import InputError, unknown
 from harness.methods.registry import Plugin, methods
 from harness.settings import Settings
 from harness.spec.fields import settings_of
-from harness.spec.space import INTERVALS, Config, Range, Space, flatten, known_settings
+from harness.spec.space import INTERVALS, Config, Range, Space, flatten, known_settings, overlaid
 from harness.spec.study import Design, listed
 from harness.store.ledger import ArmInfo
 
@@ -54,7 +56,7 @@ def expand(design: Design, shared: dict[str, Any], plugins: tuple[Plugin, ...]) 
     """`shared` holds the study's own settings, by dotted name."""
     families = _families(design, shared, plugins)
     spaces = {
-        f.name: Space(shared | f.own, plugins, frozenset(f.own) if f.tune else None)
+        f.name: Space(overlaid(shared, f.own), plugins, frozenset(f.own) if f.tune else None)
         for f in families
     }
     used: set[str] = set()
@@ -112,7 +114,7 @@ def _families(design: Design, shared: dict[str, Any], plugins: tuple[Plugin, ...
         raise InputError(f"a factorial of {most} changes is over the limit of {MAX_ARMS:,} arms.")
     changed = []
     for names in (c for size in range(1, most + 1) for c in combinations(changes, size)):
-        own = base.own | {key: value for name in names for key, value in changes[name].items()}
+        own = reduce(overlaid, (changes[name] for name in names), base.own)
         changed.append(_Family("+".join((base.name, *names)), own, base.tune, [], base.name, names))
     return [*families.values(), *changed]
 
@@ -120,11 +122,15 @@ def _families(design: Design, shared: dict[str, Any], plugins: tuple[Plugin, ...
 def _method_named(arm: str, plugins: tuple[Plugin, ...]) -> str | None:
     if arm in methods(plugins):
         return arm
-    near = get_close_matches(arm.lower(), methods(plugins), n=1, cutoff=0.75)
-    if near and near != [Settings.method]:
+    # `linear` and `mlp` also name the heads, which a baseline may well vary.
+    words = {word for name in methods(plugins) for word in name.lower().split("-")}
+    words -= {Settings.method, "linear", "mlp"}
+    first = re.split("[^a-z]", arm.lower())[0]
+    shortened = len(first) > 2 and any(word.startswith(first) for word in words)
+    if shortened or get_close_matches(first, words, cutoff=0.8):
         raise InputError(
-            f"it has no method, so it would train the {Settings.method}. Did you mean "
-            f"`method: {near[0]}`?"
+            f"its name suggests a method, but it would train the {Settings.method}. Set its "
+            f"method to one of {', '.join(methods(plugins))}."
         )
     return None
 

@@ -1,7 +1,6 @@
 """Study files as plain data: finding them, parsing them, and `--set`."""
 
 from collections.abc import Iterable
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -107,20 +106,15 @@ def apply_overrides(study: dict[str, Any], overrides: Iterable[str]) -> None:
             # Arm names may hold dots, so an existing key goes first.
             existing = [name for name in node if key.startswith(f"{name}.")]
             head = max(existing, key=len, default=key.partition(".")[0])
-            if node is study.get("arms") and not existing:
-                _check_new_arm(head, node)
+            if node is study.get("arms") and not existing and key != f"{head}.method":
+                raise InputError(
+                    f"--set: there is no arm {head!r} among {', '.join(node) or 'the arms'}. To "
+                    f"add it, set arms.{head}.method first."
+                )
             if not isinstance(node.get(head), dict):
                 node[head] = {}
             node, key = node[head], key[len(head) + 1 :]
         node[key] = value
-
-
-def _check_new_arm(name: str, arms: Iterable[str]) -> None:
-    if near := get_close_matches(name, arms, n=1, cutoff=0.8):
-        raise InputError(
-            f"--set: unknown arm {name!r}. Did you mean {near[0]!r}? To add an arm of this name, "
-            f"give all of it: arms.{name}={{...}}"
-        )
 
 
 def _anchored(value: Any, keys: list[str]) -> Any:

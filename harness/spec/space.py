@@ -21,7 +21,9 @@ class Range:
     values: tuple[Any, ...]
     """The alternatives, the interval's two ends, or the name of the setting to follow."""
     when: dict[str, list[Any]] = field(default_factory=dict)
-    """The setting keeps its default unless these others have one of these values."""
+    """It applies only where these other settings have one of these values."""
+    otherwise: tuple[Any, ...] = ()
+    """The value that it overrides, if any. Without one, the setting's default holds elsewhere."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,18 @@ def flatten(tree: Mapping[str, Any], known: Mapping[str, Setting], at: str = "")
             raise InputError(f"{twice} is given twice.")
         flat |= found
     return flat
+
+
+def overlaid(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+    """`under | over`, in which a conditional range remembers what it overrides."""
+    merged = under | over
+    for name in under.keys() & over.keys():
+        value, beneath = over[name], under[name]
+        if isinstance(value, Range) and value.when and not value.otherwise:
+            if isinstance(beneath, Range):
+                raise InputError(f"{name} has a `when`, so it can override only a fixed value.")
+            merged[name] = replace(value, otherwise=(beneath,))
+    return merged
 
 
 def _places_of(name: str, known: Mapping[str, Setting]) -> list[str]:
@@ -165,12 +179,17 @@ class Space:
                 values[key] = fields[key].check(choose(key, (*path, key)))
             return values[key]
 
+        def holds(key: str, allowed: list[Any], path: tuple[str, ...]) -> bool:
+            if key == "adapt.kind":
+                return (value_of(key, path) or method.adaptation) in allowed
+            return key in fields and value_of(key, path) in allowed
+
         def choose(key: str, path: tuple[str, ...]) -> Any:
-            value = given[key] if key in given else fields[key].default
-            if not isinstance(value, Range):
+            default = method.head if key == "head" and method.head else fields[key].default
+            if not isinstance(value := given.get(key, default), Range):
                 return value
-            if not all(k in fields and value_of(k, path) in v for k, v in value.when.items()):
-                return fields[key].default
+            if not all(holds(*condition, path) for condition in value.when.items()):
+                return value.otherwise[0] if value.otherwise else default
             return value_of(value.values[0], path) if value.kind == "same_as" else pick(key, value)
 
         for key in sorted(given):
@@ -183,12 +202,11 @@ class Space:
         """Configurations that between them reach each range's extremes, and the ranges reached."""
         ranges = self.ranges()
         extremes: list[dict[str, Any]] = [{}]
-        extremes += [{name: v} for name, r in ranges.items() for v in r.values[1:]]
+        for name, varied in ranges.items():
+            values = varied.values if varied.when else varied.values[1:]
+            extremes += [_reaching({name: value}, ranges) for value in values]
         for method in self.method_names():
             for extreme in extremes:
-                # A conditional range is reached only once its condition holds.
-                for name in list(extreme):
-                    extreme = {k: v[0] for k, v in ranges[name].when.items()} | extreme
                 yield self._corner({"method": method} | extreme)
 
     def _corner(self, values: dict[str, Any]) -> tuple[Config, set[str]]:
@@ -211,3 +229,10 @@ class Space:
             lr = fields["train.lr"].check(lr)
             defaults.setdefault("train.lr", Range("log_uniform", (lr / 3, lr * 3)))
         return given | {k: v for k, v in defaults.items() if k not in self.tuned_except}
+
+
+def _reaching(values: dict[str, Any], ranges: dict[str, Range]) -> dict[str, Any]:
+    """These values, with those that their ranges' conditions ask for, and theirs in turn."""
+    conditions = (item for name in values if name in ranges for item in ranges[name].when.items())
+    asked = {name: allowed[0] for name, allowed in conditions if name not in values}
+    return _reaching(values | asked, ranges) if asked else values

@@ -20,7 +20,6 @@ from harness.stages.job import Inputs, Job
 from harness.stages.pretrained import Pretrained, encoder_stage
 from harness.stages.texts import leaks_stage, questions_stage, tokens_stage, trec_stage
 from harness.store.records import Record, content_key
-from harness.store.store import Damaged
 
 
 class Binder:
@@ -82,14 +81,9 @@ class Binder:
 
     def _prepare_encoder(self, model: str) -> Record:
         stage = encoder_stage(Pretrained.find(model, self.base))
-        record = self.chain.get(stage)
-        try:
-            # Workers could not make it again, so its weights are checked here.
-            self.chain.store.folder(record)
-        except Damaged:
-            self.chain.store.forget(record)
-            record = self.chain.get(stage)
-        return record
+        # Workers could not make it again, so its weights are checked here.
+        self.chain.with_weights.add(stage.key)
+        return self.chain.get(stage)
 
 
 def _check_settings(settings: Settings, special_tokens: int = 3) -> None:

@@ -73,6 +73,8 @@ class Chain:
     computed: list[Record] = field(default_factory=list)
     outdated: dict[str, Record] = field(default_factory=dict)
     """By key: the stages of older code that were reused."""
+    with_weights: set[str] = field(default_factory=set)
+    """The keys of stages that count as stored only while their weights are."""
 
     def get(self, stage: Stage) -> Record:
         key = stage.key
@@ -99,6 +101,8 @@ class Chain:
 
     def _stored(self, stage: Stage, key: str) -> Record | None:
         record = self.store.find(stage.kind, key)
+        if record and key in self.with_weights and not self.store.is_whole(record):
+            return None
         if record is None or record.code == stage.code:
             return record
         if self.stale == "ask":

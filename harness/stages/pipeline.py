@@ -72,7 +72,7 @@ def compute(
 ) -> Outcome:
     """Compute whatever the run lacks. Weights that were freed or damaged are made again."""
     chain = Chain(store, "reuse" if stale == "reuse" else "redo", while_waiting=watch.tick)
-    forgotten, began = set(), time.perf_counter()
+    began = time.perf_counter()
     while True:
         walk = Walk(job, chain, watch)
         try:
@@ -84,10 +84,9 @@ def compute(
             return Outcome("pruned", unstored_seconds=time.perf_counter() - began)
         except Damaged as damage:
             record = damage.record
-            if record.kind not in _COMPUTED_BY_WORKERS or record.key in forgotten:
+            if record.kind not in _COMPUTED_BY_WORKERS or record.key in chain.with_weights:
                 raise
-            forgotten.add(record.key)
-            store.forget(record)
+            chain.with_weights.add(record.key)
         finally:
             for record in walk.stages.values():
                 if record.kind in _COMPUTED_BY_WORKERS:

@@ -19,6 +19,8 @@ from harness.store.files import write_text
 from harness.store.records import FORMAT, Record
 
 Status = Literal["pending", "running", "done", "diverged", "pruned", "failed"]
+SCORED = ("done", "diverged")
+"""The statuses of runs that count in a mean."""
 Stage = Literal["zero_shot", "adapted"]
 
 

@@ -124,9 +124,11 @@ class Store:
             self.path(record, name)
         return self.local / place(record)
 
-    def forget(self, record: Record) -> None:
-        """Make the stage count as not computed."""
-        self.delete(f"{record.kind}/{record.key}/record.json")
+    def is_whole(self, record: Record) -> bool:
+        """Whether its weights are sound too."""
+        with suppress(Damaged):
+            return bool(self.folder(record))
+        return False
 
     def release(self, record: Record) -> None:
         """Drop the local copy of a remote stage's weights, which would pile up on a worker."""

@@ -14,7 +14,8 @@ from harness.stages.pipeline import look_up
 from harness.store.ledger import Entry, RunEntry
 from harness.sweep.runs import Run
 from harness.sweep.search import Candidate
-from harness.sweep.tuning import Tuning, open_tunings, selection
+from harness.sweep.selection import selection
+from harness.sweep.tuning import Tuning, open_tunings
 
 
 class Agenda:
@@ -25,7 +26,7 @@ class Agenda:
         for arm in study.arms:
             with within(f"arm {arm.info.name}"):
                 self.jobs[arm.info.name] = [binder.bind(config) for config in arm.corners]
-        self.selection = selection(study, [job for jobs in self.jobs.values() for job in jobs])
+        self.selection = selection(study, self.jobs)
         self.entries: dict[object, Entry] = {}
         self.statuses: Counter[str] = Counter()
         self.on_entry: Callable[[Entry], None] = lambda entry: None

@@ -18,32 +18,13 @@ from harness.spec.study import Search
 from harness.stages.binding import Binder
 from harness.stages.job import Job, Outcome
 from harness.stages.pipeline import look_up
-from harness.store.ledger import Stage, TrialEntry
+from harness.store.ledger import TrialEntry
 from harness.store.records import content_key
 from harness.sweep.journal import reopen
 from harness.sweep.search import Candidate, SeedSearch, picking
+from harness.sweep.selection import Selection
 
-Selection = tuple[Stage, str]
 _RIVALS_FOR_EARLY_STOPPING = 3
-
-
-def selection(study: Study, jobs: list[Job]) -> Selection:
-    """The stage and the split that grid points and a search's winners are chosen on."""
-    objective = study.design.search.objective
-    usable = [s for s in ("ood_val", "id_val") if all(job.inputs.labelled(s) for job in jobs)]
-    chooses = any(arm.info.searched for arm in study.arms)
-    if objective.split not in (*usable, None) or (chooses and not usable):
-        wanted = objective.split or "ood_val or id_val"
-        raise InputError(f"search.objective needs the split {wanted}, with answers, in every arm.")
-    split = objective.split or (usable or ["ood_val"])[0]
-    mixes = any(job.settings.train.mix_ood for job in jobs)
-    stage = objective.stage or ("zero_shot" if objective.split == "id_val" else None)
-    if mixes and stage == "zero_shot":
-        raise InputError(
-            "search.objective is zero-shot, but with train.mix_ood no run is that. Set its stage "
-            "to adapted, or give the arms that mix a study of their own."
-        )
-    return stage or ("adapted" if split == "ood_val" or mixes else "zero_shot"), split
 
 
 class Tuning:

@@ -4,6 +4,7 @@ from scipy import stats
 
 from harness.analysis.effects import effects
 from harness.analysis.findings import Findings
+from harness.analysis.results import combine
 from harness.analysis.searches import importance
 from harness.store.ledger import TrialEntry
 from tests.analysis.studies import Study
@@ -62,6 +63,29 @@ def test_a_grid_sets_each_level_against_the_first(tmp_path):
         ("x 1 to 2 × y 0 to 1", "interaction"): 3,
         ("x 1 to 4 × y 0 to 1", "interaction"): 9,
     }
+
+
+def test_namesake_changes_of_two_studies_make_no_factorial(tmp_path):
+    first = ablation(tmp_path / "one", {"": [50, 51], "a": [52, 53], "b": [50, 51]})
+    second = ablation(tmp_path / "two", {"": [50, 51]})
+    second.arm("kl+a", base="kl", changes=("a",))
+    second.runs("kl+a", [45, 46], settings={"train.lr": 1})
+    found = effects(Findings(combine([first.results(), second.results()], tmp_path)))
+    assert {e.term: e.judgement.difference for e in found} == {
+        "one/kl+a": 2,
+        "b": 0,
+        "two/kl+a": -5,
+    }
+
+
+def test_a_change_that_fixes_the_bases_grid_is_set_against_each_point(tmp_path):
+    study = Study(tmp_path)
+    for x in (1, 2):
+        study.arm(f"kl[x={x}]", base="kl", point={"x": x})
+        study.runs(f"kl[x={x}]", [50 + x] * 2)
+    study.arm("kl+off", base="kl", changes=("off",))
+    study.runs("kl+off", [50, 50])
+    assert sizes(study) == {("off[x=1]", "alone"): -1, ("off[x=2]", "alone"): -2}
 
 
 def trials(count):

@@ -60,6 +60,13 @@ def test_a_grid_point_is_chosen_on_the_selection_split_and_on_shared_seeds(tmp_p
     assert Findings(study.results()).reference == "kl[x=2]"
 
 
+def test_a_point_with_failed_runs_does_not_narrow_the_seeds_that_choose(tmp_path):
+    study = Study(tmp_path).runs("kl[x=1]", [40, 51]).runs("kl[x=2]", [60, 50])
+    study.run("kl[x=3]", 0, status="failed")
+    study.run("kl[x=3]", 1, 55)
+    assert Findings(study.results()).resolve("kl") == "kl[x=2]"
+
+
 def test_tied_grid_points_go_to_the_first_in_the_study(tmp_path):
     study = Study(tmp_path).runs("kl[x=2]", [50, 51]).runs("kl[x=1]", [51, 50])
     study.entries.reverse()
@@ -78,6 +85,16 @@ def test_combined_studies_pool_a_shared_arm_and_tell_namesakes_apart(tmp_path):
     ]
     differences = {arm: c.difference for arm, c in Findings(both).comparisons.items()}
     assert differences == {"first/new": 9.5, "second/new": 20}
+
+
+def test_grid_points_pool_one_by_one_and_runs_of_other_code_do_not(tmp_path):
+    first = Study(tmp_path / "first").runs("g[x=1]", [50]).runs("mine", [60])
+    second = Study(tmp_path / "second").runs("g[x=1]", [50, 52]).runs("g[x=2]", [1, 2])
+    changed = second.score(10).model_copy(update={"code": "other"})
+    second.runs("mine", [10, 10], stages={"adapted/ood_test": changed})
+    runs = combine([first.results(), second.results()], tmp_path / "both").runs
+    counts = {"g[x=1]": 2, "g[x=2]": 2, "first/mine": 1, "second/mine": 2}
+    assert dict(runs["arm"].value_counts().rows()) == counts
 
 
 def test_studies_with_different_selection_rules_are_not_combined(tmp_path):

@@ -242,7 +242,7 @@ def test_a_running_study_gets_a_report_at_every_point(tmp_path):
         write_report(study.results())
         report = (tmp_path / "report.md").read_text()
         assert expected in report
-        assert "Unfinished" in report and "No runs until the search ends: tuned." in report
+        assert "Unfinished" in report and "No runs until a search has a winner: tuned." in report
 
 
 def test_model_labelled_types_are_named_so_with_the_classifiers_accuracy(tmp_path):
