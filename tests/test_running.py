@@ -106,6 +106,7 @@ def test_plan_counts_what_more_seeds_would_add_and_warns_of_a_small_disk(copy, c
     monkeypatch.setattr("shutil.disk_usage", lambda _: shutil._ntuple_diskusage(9, 9, 0))
     output = cli("plan", "study.yaml", "--set", "seeds=5")
     assert output.splitlines()[2].split()[:4] == ["baseline", "baseline", "5", "2"]
+    assert "will lead with adapted F1 on ood_test" in output
     assert "Warning: only 0 MB of disk is free" in output
 
 

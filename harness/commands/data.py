@@ -55,9 +55,8 @@ def check(path: str) -> dict[str, Any]:
 def print_counts(counts: dict[str, Any]) -> None:
     names = ("questions", "passages", "labelled", "repaired", "no_span", "leaks")
     columns = [Column(name, justify="right") for name in names]
-    table = Table(
-        "split", Column("domain", overflow="fold"), *columns, box=None, padding=(0, 1, 0, 0)
-    )
+    places = "split", Column("domain", overflow="fold")
+    table = Table(*places, *columns, box=None, padding=(0, 1, 0, 0), pad_edge=False)
     for split, domains in counts["splits"].items():
         for domain, row in domains.items():
             table.add_row(split, domain, *(f"{row[name]:,}" for name in names))

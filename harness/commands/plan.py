@@ -11,6 +11,7 @@ from rich.table import Table
 from harness.commands.console import console, duration, say, size
 from harness.commands.places import JOURNAL, out_folder
 from harness.data.downloads import NotFetched, without_fetching
+from harness.report.wording import STAGE_NAMES
 from harness.spec.arms import within
 from harness.spec.load import Study, load_study
 from harness.stages.binding import Binder
@@ -60,7 +61,7 @@ def _print_estimate(agenda: Agenda, chain: Chain, site: Site) -> None:
     stored = Counter(e.arm if e.trial is None else e.family for e in runs if e.status != "pending")
     _print_arms(agenda.study, stored, seconds)
     reported = next(iter(agenda.jobs.values()))[0].inputs.reported
-    say(f"It chooses on {agenda.selection[1]}, and reports on {reported}.")
+    say(f"Its tables will lead with {STAGE_NAMES[agenda.selection[0]]} F1 on {reported}.")
     if agenda.finished:
         say("Everything is stored: `harness run` would only write the report.")
     else:
