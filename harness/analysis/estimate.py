@@ -31,12 +31,10 @@ class Estimate:
     def half_width(self, alpha: float, seeds: int | None = None) -> float:
         """Banerjee's interval: each source of noise is widened by its own Student's t."""
         seeds = seeds or self.seeds
-        by_passage = stdtrit(self.passage_degrees, alpha / 2) ** 2
+        squares = stdtrit((seeds - 1, *self.passage_degrees), alpha / 2) ** 2
+        by_seed, by_passage = squares[0], squares[1:]
         # A few seeds can agree by chance, even exactly, while their answers show that they vary.
-        by_run = max(
-            stdtrit(seeds - 1, alpha / 2) ** 2 * self.run_variance,
-            by_passage @ self.answer_variances,
-        )
+        by_run = max(by_seed * self.run_variance, by_passage @ self.answer_variances)
         return math.sqrt(by_run / seeds + by_passage @ self.passage_variances)
 
     def p_value(self, distance: float) -> float:

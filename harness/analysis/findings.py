@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from harness.analysis.comparison import ALPHA, Comparison, Pair, compare_pairs, holm
 from harness.analysis.estimate import estimate
+from harness.analysis.namesakes import file_hashes
 from harness.analysis.panel import ORDER, Panel, Questions, Unpaired
 from harness.analysis.results import STAGES, Results
 from harness.errors import InputError, unknown
@@ -153,11 +154,8 @@ class Findings:
 
     def check_same_questions(self, arms: Iterable[str]) -> None:
         """Ids alone do not show that two data sets hold the same questions; their hashes do."""
-        first, *others = (
-            {name: facts["sources"] for name, facts in record.facts["domains"].items()}
-            for arm in arms
-            for record in [self.scored(arm)[0].stages[f"questions/{self.split}"]]
-        )
+        role = f"questions/{self.split}"
+        first, *others = (file_hashes(self.scored(arm)[0].stages[role]) for arm in arms)
         if any(other != first for other in others):
             raise Unpaired(f"they were scored on different {self.split} data.")
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from harness.store.ledger import RunEntry
-from harness.store.records import content_key
+from harness.store.records import Record, content_key
 
 
 def told_apart(entries: list[RunEntry]) -> list[RunEntry]:
@@ -27,10 +27,11 @@ def told_apart(entries: list[RunEntry]) -> list[RunEntry]:
     return list(map(renamed, entries))
 
 
+def file_hashes(questions: Record) -> dict[str, list[str]]:
+    """By domain, those of the files that a split was read from."""
+    return {name: facts["sources"] for name, facts in questions.facts["domains"].items()}
+
+
 def _contents(entry: RunEntry) -> dict[str, str]:
-    files = {
-        role: {name: facts["sources"] for name, facts in record.facts["domains"].items()}
-        for role, record in entry.stages.items()
-        if record.kind == "questions"
-    }
+    files = {role: file_hashes(r) for role, r in entry.stages.items() if r.kind == "questions"}
     return {"model": entry.stages["encoder"].facts["revision"], "data": content_key(files)}

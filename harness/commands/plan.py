@@ -11,13 +11,12 @@ from rich.table import Table
 from harness.commands.console import console, duration, say, size
 from harness.commands.places import JOURNAL, out_folder
 from harness.data.downloads import NotFetched, without_fetching
-from harness.report.wording import STAGE_NAMES
 from harness.spec.arms import within
 from harness.spec.load import Study, load_study
 from harness.stages.binding import Binder
 from harness.stages.chain import Chain
 from harness.stages.cost import flop_rate
-from harness.store.ledger import RunEntry
+from harness.store.ledger import STAGE_NAMES, RunEntry
 from harness.store.store import Store
 from harness.sweep.agenda import Agenda
 from harness.sweep.forecast import forecast
@@ -60,8 +59,7 @@ def _print_estimate(agenda: Agenda, chain: Chain, site: Site) -> None:
     runs = (entry for entry in agenda.entries.values() if isinstance(entry, RunEntry))
     stored = Counter(e.arm if e.trial is None else e.family for e in runs if e.status != "pending")
     _print_arms(agenda.study, stored, seconds)
-    reported = next(iter(agenda.jobs.values()))[0].inputs.reported
-    say(f"Its tables will lead with {STAGE_NAMES[agenda.selection[0]]} F1 on {reported}.")
+    say(f"Its tables will lead with {STAGE_NAMES[agenda.selection[0]]} F1 on {agenda.reported}.")
     if agenda.finished:
         say("Everything is stored: `harness run` would only write the report.")
     else:

@@ -165,7 +165,7 @@ def _manifest(
         seeds=study.seeds,
         selection_stage=agenda.selection[0],
         selection_split=agenda.selection[1],
-        reported_split=jobs[0].inputs.reported or "",
+        reported_split=agenda.reported,
         margin=design.margin,
         ensemble=design.ensemble,
         synthetic=any(job.settings.data == "demo" for job in jobs),

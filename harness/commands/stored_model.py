@@ -14,7 +14,7 @@ from harness.spec.fields import build
 from harness.stages.bench import build_model
 from harness.stages.fitted import Fitted
 from harness.store.ledger import RunEntry
-from harness.store.store import Damaged, Store
+from harness.store.store import Store
 
 
 @dataclass(frozen=True)
@@ -67,15 +67,13 @@ class StoredModel:
 
     @classmethod
     def load(cls, store: Store, run: RunEntry, fitted: Fitted) -> "StoredModel":
-        try:
-            encoder_folder = store.folder(run.stages["encoder"])
-            for record in fitted.records:
-                store.folder(record)
-        except Damaged:
+        encoder = run.stages["encoder"]
+        if not all(map(store.is_whole, (encoder, *fitted.records))):
             raise InputError(
                 f"the weights of {run.run} were freed or are damaged. `harness run --weights` "
                 "makes them again."
-            ) from None
+            )
+        encoder_folder = store.folder(encoder)
         hardware = detect()
         precision = run.settings["precision"] if hardware.native_bf16 else "fp32"
         settings = build(Settings, run.settings | {"precision": precision, "compile": False})

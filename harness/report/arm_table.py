@@ -5,8 +5,6 @@ from collections.abc import Callable, Iterable
 from harness.analysis.findings import Findings
 from harness.report.table import MISSING, Cell, Table
 
-_DESCRIBERS = ("adaptation", "encoder", "data")
-
 
 def arm_table(
     findings: Findings,
@@ -27,7 +25,7 @@ def arm_table(
     for arm in arms:
         diverged = any(entry.status == "diverged" for entry in findings.runs[arm])
         marks = "†" * (arm in chosen) + "‡" * diverged
-        described = (_description(findings, arm)[label] for label in varied)
+        described = (_DESCRIBERS[label](findings, arm) for label in varied)
         rows.append(
             [Cell(arm, marks=marks)]
             + [MISSING if value is None else Cell(value) for value in described]
@@ -47,8 +45,8 @@ def shared_settings(
     """Those of adaptation, encoder and data that these arms agree on, or `always` all three."""
     arms = [arm for arm in arms if findings.runs[arm]]
     seen = {
-        label: sorted({str(_description(findings, arm)[label]) for arm in arms})
-        for label in _DESCRIBERS
+        label: sorted({str(describe(findings, arm)) for arm in arms})
+        for label, describe in _DESCRIBERS.items()
     }
     shared = {label: ", ".join(v) for label, v in seen.items() if len(v) == 1 or (always and v)}
     if findings.manifest.synthetic and "synthetic" not in shared.get("data", "synthetic"):
@@ -56,17 +54,18 @@ def shared_settings(
     return shared
 
 
-def _description(findings: Findings, arm: str) -> dict[str, str | None]:
-    """By each of `_DESCRIBERS`. All are None for an arm without runs."""
-    return {
-        "adaptation": _adaptation(findings, arm) if findings.runs[arm] else None,
-        "encoder": findings.setting(arm, "model"),
-        "data": findings.setting(arm, "data"),
-    }
-
-
-def _adaptation(findings: Findings, arm: str) -> str:
+def _adaptation(findings: Findings, arm: str) -> str | None:
+    if not findings.runs[arm]:
+        return None
     steps = ["mixed in"] if findings.setting(arm, "train.mix_ood") else []
     if (kind := findings.setting(arm, "adapt.kind")) != "none":
         steps.append(f"{kind} by domain" if findings.setting(arm, "adapt.per_domain") else kind)
     return " + ".join(steps) or "none"
+
+
+_DESCRIBERS: dict[str, Callable[[Findings, str], str | None]] = {
+    "adaptation": _adaptation,
+    "encoder": lambda findings, arm: findings.setting(arm, "model"),
+    "data": lambda findings, arm: findings.setting(arm, "data"),
+}
+"""Each gives None for an arm without runs."""

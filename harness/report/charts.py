@@ -27,7 +27,7 @@ from harness.report.vega import (
     names,
     only,
 )
-from harness.report.wording import STAGE_NAMES
+from harness.store.ledger import STAGE_NAMES
 
 _VERDICTS = {"better": BLUE, "worse": RED, "equivalent": GREEN, "undecided": GREY}
 _WIDTH = 560

@@ -9,6 +9,7 @@ from harness.report import wording
 from harness.report.arm_table import arm_table, shared_settings
 from harness.report.table import MISSING, Cell, Table, number, spread
 from harness.report.tables import CONCLUSION, EVIDENCE, INTERVALS, MORE_SEEDS, judgement_cells
+from harness.store.ledger import STAGE_NAMES
 
 _KINDS = {
     "main effect": "A main effect is averaged over the other factors.",
@@ -60,7 +61,7 @@ def winners(findings: Findings) -> Table | None:
         "searches",
         "Searches and their winners",
         [
-            f"Both scores are {wording.STAGE_NAMES[findings.stage]} F1 on {split}. The search "
+            f"Both scores are {STAGE_NAMES[findings.stage]} F1 on {split}. The search "
             "picked its winner for a high score, so only the fresh seeds enter other tables."
         ],
         ["complete", "pruned", "incomplete", "winner", "in the search", "on fresh seeds"],

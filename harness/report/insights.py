@@ -14,6 +14,7 @@ from harness.report.arm_table import arm_table, shared_settings
 from harness.report.table import MISSING, Cell, Table, number, spread
 from harness.report.tables import SPREAD
 from harness.report.vega import PALETTE, Figure, amount, colours, facets, heat, mark, names, only
+from harness.store.ledger import STAGE_NAMES
 
 MOST_ARMS = len(PALETTE) + 1
 """More lines than colours cannot be read."""
@@ -131,7 +132,7 @@ def f1_by_type(findings: Findings, types: QuestionTypes) -> Table | None:
     return arm_table(
         findings,
         "types",
-        f"F1 by question type, {wording.STAGE_NAMES[findings.stage]}, on {findings.split}",
+        f"F1 by question type, {STAGE_NAMES[findings.stage]}, on {findings.split}",
         [
             "Mean ± sample standard deviation over seeds, with domains pooled.",
             _origin(types) + note,

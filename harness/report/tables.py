@@ -12,8 +12,8 @@ from harness.qa.voting import FEWEST_VOTERS
 from harness.report import wording
 from harness.report.arm_table import arm_table
 from harness.report.table import MISSING, Cell, Table, formatted, number, spread
-from harness.report.wording import STAGE_NAMES
 from harness.settings import SPLITS
+from harness.store.ledger import STAGE_NAMES
 
 SPREAD = "Mean ± sample standard deviation over n seeds."
 BOLD = "Bold: the best mean, and all that paired tests (5%, Holm) do not show to be worse."

@@ -8,6 +8,7 @@ from harness.errors import InputError
 from harness.report import wording
 from harness.report.table import formatted, one_line
 from harness.report.wording import count, listing
+from harness.store.ledger import STAGE_NAMES
 
 
 def describe(
@@ -24,7 +25,7 @@ def describe(
 
     lines = [
         f"{name} means {arm}, its best point by "
-        f"{wording.STAGE_NAMES[manifest.selection_stage]} F1 on {manifest.selection_split}."
+        f"{STAGE_NAMES[manifest.selection_stage]} F1 on {manifest.selection_split}."
         for name, arm in arms.items()
         if name != arm
     ]

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from harness.analysis.comparison import Judgement
 from harness.analysis.findings import Findings
 from harness.report.table import formatted
+from harness.store.ledger import STAGE_NAMES
 
-STAGE_NAMES = {"zero_shot": "zero-shot", "adapted": "adapted"}
 SYNTHETIC = "The data is synthetic: these scores show the harness at work, not how methods rank."
 _CHECKPOINTS = {
     "train": ("training checkpoints", "id_val"),

@@ -194,7 +194,7 @@ class Space:
 
         for key in sorted(given):
             value_of(key)
-        if method.head and values.setdefault("head", method.head) != method.head:
+        if method.head and value_of("head") != method.head:
             raise InputError(f"{name} always has head: {method.head}.")
         return Config(build(Settings, values), {key: value_of(key) for key in own}, self.plugins)
 

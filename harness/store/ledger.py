@@ -22,6 +22,7 @@ Status = Literal["pending", "running", "done", "diverged", "pruned", "failed"]
 SCORED = ("done", "diverged")
 """The statuses of runs that count in a mean."""
 Stage = Literal["zero_shot", "adapted"]
+STAGE_NAMES = {"zero_shot": "zero-shot", "adapted": "adapted"}
 
 
 class ArmInfo(BaseModel, frozen=True):

@@ -55,6 +55,11 @@ class Agenda:
     def finished(self) -> bool:
         return not (self.queue or self.running or self.searching)
 
+    @property
+    def reported(self) -> str:
+        """The split that the tables are about. `selection` has checked that the arms agree."""
+        return next(iter(self.jobs.values()))[0].inputs.reported or ""
+
     def prime(self) -> None:
         """Take from the store all that it can answer, up to the first run that needs a worker."""
         while not self.queue and self._ask(1):

@@ -159,10 +159,8 @@ def test_holm_matches_a_hand_calculation():
 
 
 def test_a_difference_that_stands_alone_can_fall_to_the_correction():
-    gain, nothing = (
-        Estimate(2.5, 10, 10.0, (), (), ()),
-        Estimate(0.0, 10, 10.0, (), (), ()),
-    )  # t = 2.5
+    gain = Estimate(2.5, 10, 10.0, (), (), ())  # t = 2.5
+    nothing = Estimate(0.0, 10, 10.0, (), (), ())
     assert judge([gain], margin=1)[0].verdict == "better"
     assert judge([gain, nothing], margin=1)[0].verdict == "undecided"
 
