@@ -13,13 +13,13 @@ import transformers
 
 from harness.methods import Setup
 from harness.methods.registry import methods
-from harness.qa.batch import Batch
-from harness.qa.encoder import Encoder
-from harness.qa.hardware import detect
-from harness.qa.model import QAModel
-from harness.qa.windows import Ragged, Template, Tokens, Windows
+from harness.model.batch import Batch
+from harness.model.encoder import Encoder
+from harness.model.hardware import detect
+from harness.model.model import QAModel
+from harness.model.windows import Ragged, Template, Tokens, Windows
 from harness.settings import Train, Windowing
-from harness.training.order import Order
+from harness.training.sampler import BatchSampler
 from harness.training.trainer import Trainer
 
 TINY = {"hidden_size": 128, "num_hidden_layers": 2, "num_attention_heads": 2}
@@ -52,7 +52,7 @@ def random_tokens(count=2000):
 
 
 def real_tokens(data, scratch):
-    from harness.commands.data import opened
+    from harness.cli.data import opened
     from harness.data.sources import sources_of
     from harness.data.tokens import Corpus, write_tokens
 
@@ -69,7 +69,7 @@ def training_windows(tokens):
 
 def batches_of(windows, steps):
     """The batches that `our_step` will see."""
-    order = Order(windows, Train(), 0, "train")
+    order = BatchSampler(windows, Train(), 0, "train")
     return [Batch(windows[order.rows(step)], DEVICE) for step in range(steps)]
 
 

@@ -15,7 +15,7 @@ from scipy.special import ndtr, ndtri, stdtr
 
 from harness.analysis.comparison import ALPHA
 from harness.analysis.estimate import estimate
-from harness.analysis.panel import Panel, Questions
+from harness.analysis.score_matrix import Questions, ScoreMatrix
 
 PASSAGES = {"long": (18, 7.0), "medium": (32, 4.0), "short": (128, 1.0)}
 """By domain: the number of passages, and their mean number of questions."""
@@ -47,7 +47,9 @@ SCENARIOS = {
 }
 
 
-def simulate(rng: np.random.Generator, noise: Noise, seeds: int, gain: float, size: int) -> Panel:
+def simulate(
+    rng: np.random.Generator, noise: Noise, seeds: int, gain: float, size: int
+) -> ScoreMatrix:
     """Paired differences whose expectation is `gain` F1, with `size` times the passages."""
     sizes = [rng.geometric(1 / mean, count * size) for count, mean in PASSAGES.values()]
     passage = np.repeat(np.arange(sum(map(len, sizes))), np.concatenate(sizes))
@@ -64,7 +66,7 @@ def simulate(rng: np.random.Generator, noise: Noise, seeds: int, gain: float, si
     )
     f1 = 100.0 * (skill > 0) * (rng.random((2, seeds, 1)) >= noise.collapse)
     frame = pl.DataFrame({"domain": domain, "passage": passage, "id": np.arange(questions)})
-    return Panel(tuple(range(seeds)), Questions(frame), f1[0] - f1[1])
+    return ScoreMatrix(tuple(range(seeds)), Questions(frame), f1[0] - f1[1])
 
 
 def alarm_rates(
@@ -74,10 +76,12 @@ def alarm_rates(
     rng = np.random.default_rng(seeds)
     alarms = []
     for _ in range(studies):
-        panel = simulate(rng, noise, seeds, gain, size)
-        found = estimate(panel)
+        matrix = simulate(rng, noise, seeds, gain, size)
+        found = estimate(matrix)
         gap = abs(found.difference)
-        parts = [panel.values[:, part].mean(axis=0) for part, _ in panel.questions.domains.values()]
+        parts = [
+            matrix.values[:, part].mean(axis=0) for part, _ in matrix.questions.domains.values()
+        ]
         by_question = np.sqrt(sum(part.var(ddof=1) / len(part) for part in parts)) / len(parts)
         by_seed = np.sqrt(found.run_variance / seeds)
         alarms.append(

@@ -17,7 +17,7 @@ import transformers
 
 from benchmarks import bench, peers
 from benchmarks.bench import DEVICE, PRECISION
-from harness.qa.encoder import Encoder
+from harness.model.encoder import Encoder
 
 ON_GPU = DEVICE.type == "cuda"
 PATHS = {"default": False} | ({"compile: true": True} if ON_GPU and PRECISION == "bf16" else {})

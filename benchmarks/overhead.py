@@ -14,7 +14,7 @@ from pathlib import Path
 import transformers
 
 import harness
-from harness.commands.progress import Display
+from harness.cli.progress import Display
 
 
 def trivial_study(folder, runs):

@@ -11,7 +11,7 @@ from torch.nn.functional import cross_entropy, pad
 
 from benchmarks.bench import DEVICE, PRECISION
 from harness.methods.discriminators import classifier
-from harness.qa.batch import Batch
+from harness.model.batch import Batch
 
 
 def padded(batch, length=None):

@@ -16,7 +16,7 @@ import time
 from pathlib import Path
 
 from harness.data.sources import sources_of
-from harness.stages.chain import Chain
+from harness.stages.chain import StageCache
 from harness.stages.pretrained import Pretrained, encoder_stage
 from harness.stages.texts import questions_stage, tokens_stage
 from harness.store.store import Store
@@ -36,11 +36,11 @@ def enlarge(source, target, questions):
 
 
 def store_encoder(folder, model):
-    return Chain(Store(folder / "store")).get(encoder_stage(Pretrained.find(model, Path())))
+    return StageCache(Store(folder / "store")).get(encoder_stage(Pretrained.find(model, Path())))
 
 
 def prepare(folder, encoder):
-    began, chain = time.perf_counter(), Chain(Store(folder / "store"))
+    began, chain = time.perf_counter(), StageCache(Store(folder / "store"))
     questions = chain.get(questions_stage(sources_of("data", folder)))
     tokens = chain.get(tokens_stage(chain.store, questions, encoder))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6

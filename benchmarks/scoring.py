@@ -15,12 +15,12 @@ import torch
 import transformers
 
 from benchmarks import bench, peers, stock_qa
-from harness.commands.data import opened
+from harness.cli.data import opened
 from harness.data.sources import sources_of
 from harness.data.tokens import Corpus, write_tokens
-from harness.qa.decoding import predict_spans
-from harness.qa.encoder import PretrainedQA
-from harness.qa.windows import Windows
+from harness.model.decoding import predict_spans
+from harness.model.encoder import PretrainedQA
+from harness.model.windows import Windows
 from harness.settings import Windowing
 
 

@@ -17,9 +17,9 @@ from ray import tune
 from ray.tune.search import Repeater
 from ray.tune.search.optuna import OptunaSearch
 
-from harness.spec.space import Range
-from harness.spec.study import Search
-from harness.sweep.search import SeedSearch
+from harness.search.seed_search import SeedSearch
+from harness.study.design import Search
+from harness.study.space import Range
 
 SEEDS = 5
 SEED_EFFECT, NOISE = 0.7, 1.0

@@ -7,7 +7,7 @@ from statistics import fmean
 
 import numpy as np
 
-from harness.qa.metrics import score_answer
+from harness.model.metrics import score_answer
 
 
 def read(folder):

@@ -12,9 +12,9 @@ from torch.nn.functional import cross_entropy
 
 from benchmarks import peers, stock_qa
 from benchmarks.study import FOLDERS, LAMBDAS, LR, MODEL, RATES, SEEDS
+from harness.engine.ray_cluster import environment, local_ray, restore_home
+from harness.engine.resources import this_machine
 from harness.methods.discriminators import classifier
-from harness.sweep.cluster import environment, local_ray, restore_home
-from harness.sweep.resources import this_machine
 
 
 def fresh_model():
@@ -34,7 +34,7 @@ class Adversarial(transformers.Trainer):
         h = output.hidden_states[-1][:, 0]
         frozen = {name: weight.detach() for name, weight in model.judge.named_parameters()}
         fooled = -torch.func.functional_call(model.judge, frozen, h).log_softmax(-1).mean()
-        learns = cross_entropy(model.judge(h.detach()), domain)
+        learns = cross_entropy(model.frozen_log_probs(h.detach()), domain)
         return output.loss + self.args.lambda_adv * fooled + learns
 
     def evaluate(self, *_, **__):

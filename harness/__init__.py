@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from harness.analysis.comparison import compare
     from harness.analysis.results import load_results
-    from harness.commands.run import run
+    from harness.cli.run import run
     from harness.errors import InputError
 
 __all__ = ["InputError", "compare", "load_results", "run"]
@@ -16,7 +16,7 @@ _HOMES = {
     "InputError": "harness.errors",
     "compare": "harness.analysis.comparison",
     "load_results": "harness.analysis.results",
-    "run": "harness.commands.run",
+    "run": "harness.cli.run",
 }
 
 

@@ -15,22 +15,22 @@ import transformers
 from harness.data.questions import Questions, from_sources, write_questions
 from harness.data.sources import sources_of
 from harness.data.tokens import Corpus, write_tokens
+from harness.engine.scheduler import Scheduler
 from harness.methods import Setup
 from harness.methods.discriminators import Probed
 from harness.methods.registry import methods
-from harness.qa.encoder import Encoder
-from harness.qa.hardware import detect
-from harness.qa.model import QAModel
-from harness.qa.windows import Ragged, Template, Tokens, Windows
+from harness.model.encoder import Encoder
+from harness.model.hardware import detect
+from harness.model.model import QAModel
+from harness.model.windows import Ragged, Template, Tokens, Windows
 from harness.settings import Train, Windowing
-from harness.spec.load import load_study
-from harness.stages.binding import Binder
-from harness.stages.chain import Chain
-from harness.stages.job import Outcome, Watch
+from harness.stages.binding import Resolver
+from harness.stages.chain import StageCache
 from harness.stages.pipeline import compute
+from harness.stages.run_spec import RunCallback, RunResult
 from harness.store.ledger import RunEntry
 from harness.store.store import Store
-from harness.sweep.agenda import Agenda
+from harness.study.load import load_study
 from harness.training.trainer import Trainer
 
 BERT_TINY = "google/bert_uncased_L-2_H-128_A-2"
@@ -117,33 +117,33 @@ def corpus_of(rows, tokenizer_file, folder):
 
 
 class InProcess:
-    """A study's real agenda, stages and store, with this process as the only worker."""
+    """A study's real scheduler, stages and store, with this process as the only worker."""
 
     def __init__(self, study, folder, stale="ask", watch=None, slots=1, weights=False):
         self.store = Store(folder / "store").create()
         loaded = load_study(study)
-        binder = Binder(Chain(self.store, stale), loaded.base, detect(False), weights)
-        self.agenda = Agenda(loaded, binder, folder / "search.journal")
-        self.stale, self.watch, self.slots = stale, watch or Watch(), slots
+        resolver = Resolver(StageCache(self.store, stale), loaded.base, detect(False), weights)
+        self.scheduler = Scheduler(loaded, resolver, folder / "search.journal")
+        self.stale, self.watch, self.slots = stale, watch or RunCallback(), slots
 
     def run(self, at_most=None):
         self.computed = 0
-        while self.computed != at_most and (run := self.agenda.take(self.slots)):
+        while self.computed != at_most and (run := self.scheduler.take(self.slots)):
             try:
                 outcome = compute(run.job, self.store, self.stale, self.watch, run.types_first)
             except RuntimeError as error:
-                outcome = Outcome("failed", error=str(error))
+                outcome = RunResult("failed", error=str(error))
             self.computed += not (outcome.reused or run.types_first)
-            self.agenda.finish(run, outcome)
+            self.scheduler.finish(run, outcome)
         return self
 
     @property
     def runs(self):
-        return {e.run: e for e in self.agenda.entries.values() if isinstance(e, RunEntry)}
+        return {e.run: e for e in self.scheduler.entries.values() if isinstance(e, RunEntry)}
 
     @property
     def trials(self):
-        return [e for e in self.agenda.entries.values() if not isinstance(e, RunEntry)]
+        return [e for e in self.scheduler.entries.values() if not isinstance(e, RunEntry)]
 
     def stored(self, kind):
         return len(list((self.store.local / kind).glob("*/record.json")))

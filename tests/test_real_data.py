@@ -8,7 +8,7 @@ import pytest
 from harness.data.questions import from_sources
 from harness.data.sources import sources_of
 from harness.data.spans import locate
-from harness.qa.encoder import PretrainedQA
+from harness.model.encoder import PretrainedQA
 from tests.support import BERT_TINY, InProcess, read_split, write_rows
 
 SQUAD_MODEL = "distilbert/distilbert-base-cased-distilled-squad"

@@ -12,10 +12,10 @@ from transformers import AutoConfig, AutoModel
 
 import harness
 from harness.errors import InputError
-from harness.qa.voting import vote
+from harness.model.voting import vote
 from harness.settings import Train
-from harness.stages.bench import Bench
-from harness.stages.job import Watch
+from harness.stages.context import RunContext
+from harness.stages.run_spec import RunCallback
 from harness.training.trainer import Trainer
 from tests.support import (
     InProcess,
@@ -42,7 +42,9 @@ def test_joined_windows_keep_their_tokens_labels_and_domains():
 def test_mixing_adds_ood_train_and_leaves_no_zero_shot_score(toy_study, tmp_path):
     arms = {"plain": {}, "mixed": {"method": "adversarial", "train": {"mix_ood": 3}}}
     study = InProcess(toy_study(arms=arms), tmp_path)
-    plain, mixed = (Bench(study.agenda.jobs[arm][0], study.store, Watch()) for arm in arms)
+    plain, mixed = (
+        RunContext(study.scheduler.jobs[arm][0], study.store, RunCallback()) for arm in arms
+    )
     added = len(mixed.training_windows) - len(plain.training_windows)
     assert added == 3 * len(plain.windows("ood_train").trainable())
     stages = study.run().runs["mixed/0"].stages
@@ -75,7 +77,7 @@ def test_options_that_cannot_work_are_refused(toy_study, tmp_path, changes, mess
 def test_fresh_layers_are_the_top_ones_and_follow_the_seed(family):
     def forgetting(count, seed):
         encoder = trained(toy_method("baseline", toy_model(family=family))).model.encoder
-        encoder.forget_top(count, seed)
+        encoder.reinit_top_layers(count, seed)
         return encoder
 
     before, after = (dict(forgetting(count, 0).named_parameters()) for count in (0, 1))
@@ -108,7 +110,7 @@ def test_what_ood_train_holds_is_a_leak_in_id_val_too(toy_study, toy_files, cli,
     lines = (tmp_path / "data/id_val/forum.jsonl").read_text().splitlines()
     (tmp_path / "data/ood_train/new.jsonl").write_text(lines[0])
     leaked = len(json.loads(lines[0])["qas"])
-    job = InProcess(toy_study(data=str(tmp_path / "data")), tmp_path).agenda.jobs["baseline"][0]
+    job = InProcess(toy_study(data=str(tmp_path / "data")), tmp_path).scheduler.jobs["baseline"][0]
     assert job.inputs.leaks.facts["domains"]["forum"] == leaked
     counts = json.loads(cli("data", "check", "data", "--json"))["splits"]
     assert counts["id_val"]["forum"]["leaks"] == leaked

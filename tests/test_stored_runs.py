@@ -7,8 +7,8 @@ import pytest
 from transformers import AutoModel
 
 import harness
-from harness.commands.stored_model import Choice, StoredModel
-from harness.stages.job import Interrupted, Watch
+from harness.cli.stored_model import Choice, StoredModel
+from harness.stages.run_spec import Interrupted, RunCallback
 from tests.support import InProcess
 
 
@@ -84,7 +84,7 @@ def test_one_folder_for_both_gets_the_published_copy(finished, toy_files, cli, t
 def test_a_run_stays_finished_if_making_its_weights_again_is_cut_short(
     finished, toy_study, cli, tmp_path
 ):
-    class Stopping(Watch):
+    class Stopping(RunCallback):
         def tick(self, tokens=0):
             raise Interrupted
 
@@ -92,7 +92,7 @@ def test_a_run_stays_finished_if_making_its_weights_again_is_cut_short(
     cli("gc", "--yes")
     with pytest.raises(Interrupted):
         InProcess(toy_study(), tmp_path / "runs", watch=Stopping(), weights=True).run()
-    assert InProcess(toy_study(), tmp_path / "runs").agenda.finished
+    assert InProcess(toy_study(), tmp_path / "runs").scheduler.finished
 
 
 def test_captions_name_only_the_choices_that_were_made(finished, tmp_path):

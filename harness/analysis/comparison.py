@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from harness.analysis.estimate import Estimate, estimate
-from harness.analysis.panel import Panel, Unpaired, contrast, panel_of
+from harness.analysis.score_matrix import ScoreMatrix, Unpaired, contrast, matrix_of
 from harness.errors import InputError, unknown
 
 ALPHA = 0.05
@@ -66,7 +66,7 @@ def compare(frame: pl.DataFrame, a: str, b: str, margin: float = 1.0) -> Compari
     needed = ("arm", "seed", "domain", "passage", "id", "f1")
     if missing := [name for name in needed if name not in frame.columns]:
         raise InputError(f"the frame lacks {', '.join(missing)}. It needs {', '.join(needed)}.")
-    first, second = _arm_panel(frame, a), _arm_panel(frame, b)
+    first, second = _arm_matrix(frame, a), _arm_matrix(frame, b)
     try:
         pair = Pair(a, b, first, second)
     except Unpaired as error:
@@ -77,15 +77,15 @@ def compare(frame: pl.DataFrame, a: str, b: str, margin: float = 1.0) -> Compari
 class Pair:
     """Two arms, lined up seed by seed and question by question."""
 
-    def __init__(self, a: str, b: str, first: Panel, second: Panel) -> None:
+    def __init__(self, a: str, b: str, first: ScoreMatrix, second: ScoreMatrix) -> None:
         self.a, self.b, self._first, self._second = a, b, first, second
         self.differences = contrast([(1, first), (-1, second)])
 
     def comparison(self, judgement: Judgement) -> Comparison:
         seeds, questions = self.differences.seeds, self.differences.questions
         both = self._first, self._second
-        only_a, only_b = (tuple(sorted(set(panel.seeds) - set(seeds))) for panel in both)
-        ours, theirs = (panel.on(questions).run_scores(seeds) for panel in both)
+        only_a, only_b = (tuple(sorted(set(matrix.seeds) - set(seeds))) for matrix in both)
+        ours, theirs = (matrix.on(questions).run_scores(seeds) for matrix in both)
         wins = np.sign(np.subtract.outer(ours, theirs).round(9))
         notes = [
             f"Only {arm} has seed{'s' * (len(only) > 1)} {', '.join(map(str, only))}, left out."
@@ -94,7 +94,7 @@ class Pair:
         ]
         if len(seeds) == 1:
             notes.append("One seed gives no interval: it cannot show how much runs vary.")
-        if left_out := sum(len(panel.questions.frame) - len(questions.frame) for panel in both):
+        if left_out := sum(len(matrix.questions.frame) - len(questions.frame) for matrix in both):
             notes.append(
                 f"Only the {len(questions.frame):,} questions that every run scored count; "
                 f"the two arms have {left_out:,} more between them."
@@ -160,7 +160,7 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return [min(float(p), 1.0) for p in adjusted]
 
 
-def _arm_panel(frame: pl.DataFrame, arm: str) -> Panel:
+def _arm_matrix(frame: pl.DataFrame, arm: str) -> ScoreMatrix:
     rows = frame.filter(pl.col("arm").cast(pl.String) == arm)
     if rows.is_empty():
         raise unknown("arm", arm, frame["arm"].cast(pl.String).drop_nulls().unique())
@@ -182,4 +182,4 @@ def _arm_panel(frame: pl.DataFrame, arm: str) -> Panel:
         raise InputError(f"{arm} has no scored question: its rows are unlabelled.")
     if not rows["f1"].is_finite().all():
         raise InputError(f"some of {arm}'s f1 values are NaN or infinite. Use null for no score.")
-    return panel_of(rows)
+    return matrix_of(rows)

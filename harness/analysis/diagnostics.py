@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from harness.analysis.findings import Findings
-from harness.analysis.panel import KEY
+from harness.analysis.score_matrix import KEY
 from harness.settings import SPLITS
 from harness.store.ledger import RunEntry
 
@@ -47,15 +47,15 @@ def question_types(findings: Findings) -> QuestionTypes | None:
 
 def f1_by_type(findings: Findings, types: QuestionTypes, arm: str) -> dict[str, list[float]]:
     """For each type, each run's mean over its questions, whatever their domain."""
-    panel = findings.panel(arm)
+    matrix = findings.matrix(arm)
     typed = (
-        panel.questions.frame.with_row_index("column")
+        matrix.questions.frame.with_row_index("column")
         .join(types.frame.filter(split=findings.split), on=KEY, maintain_order="left")
         .group_by("type")
         .agg("column")
     )
     return {
-        name: np.nanmean(panel.values[:, columns], axis=1).tolist()
+        name: np.nanmean(matrix.values[:, columns], axis=1).tolist()
         for name, columns in sorted(typed.rows())
     }
 

@@ -11,7 +11,7 @@ from typing import Any, Literal
 from harness.analysis.comparison import Judgement, judge
 from harness.analysis.estimate import estimate
 from harness.analysis.findings import Findings
-from harness.analysis.panel import Unpaired, contrast
+from harness.analysis.score_matrix import Unpaired, contrast
 from harness.store.ledger import ArmInfo
 
 Kind = Literal["main effect", "interaction", "alone"]
@@ -39,7 +39,7 @@ def effects(findings: Findings) -> list[Effect]:
             if set(weights) <= set(findings.arms):
                 with suppress(Unpaired):
                     findings.check_same_questions(weights)
-                    terms = [(weight, findings.panel(arm)) for arm, weight in weights.items()]
+                    terms = [(weight, findings.matrix(arm)) for arm, weight in weights.items()]
                     estimates.append(estimate(contrast(terms)))
                     labels.append((design, term, kind, estimates[-1].seeds))
     judgements = judge(estimates, findings.manifest.margin)

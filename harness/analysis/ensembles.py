@@ -3,7 +3,7 @@
 import polars as pl
 
 from harness.analysis.findings import Findings
-from harness.qa.voting import vote
+from harness.model.voting import vote
 
 
 def ensemble_f1(findings: Findings, arm: str) -> dict[str, float]:

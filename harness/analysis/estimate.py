@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
-from harness.analysis.panel import Floats, Panel
+from harness.analysis.score_matrix import Floats, ScoreMatrix
 
 MOST_SEEDS = 10_000
 """A comparison that needs more seeds than this counts as one that seeds cannot settle."""
@@ -61,8 +61,8 @@ class Estimate:
         return from_seeds / total if total > 1e-18 else None
 
 
-def estimate(differences: Panel, domain: str | None = None) -> Estimate:
-    """The mean over domains, or in one of them, of a panel of paired differences."""
+def estimate(differences: ScoreMatrix, domain: str | None = None) -> Estimate:
+    """The mean over domains, or in one of them, of a matrix of paired differences."""
     layout = differences.questions.domains
     domains = list(layout.values()) if domain is None else [layout[domain]]
     blocks = [(differences.values[:, columns], sizes) for columns, sizes in domains]

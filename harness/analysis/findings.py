@@ -12,10 +12,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from harness.analysis.comparison import ALPHA, Comparison, Pair, compare_pairs, holm
+from harness.analysis.disambiguate import file_hashes
 from harness.analysis.estimate import estimate
-from harness.analysis.namesakes import file_hashes
-from harness.analysis.panel import ORDER, Panel, Questions, Unpaired
 from harness.analysis.results import STAGES, Results
+from harness.analysis.score_matrix import ORDER, Questions, ScoreMatrix, Unpaired
 from harness.errors import InputError, unknown
 from harness.settings import SPLITS
 from harness.store.ledger import SCORED, RunEntry
@@ -44,7 +44,7 @@ class Findings:
         self.families: dict[str, list[str]] = defaultdict(list)
         for arm in self.manifest.arms:
             self.families[arm.family].append(arm.name)
-        self._panels: dict[tuple[str, str], dict[str, Panel]] = {}
+        self._matrices: dict[tuple[str, str], dict[str, ScoreMatrix]] = {}
         self._layouts: dict[tuple[str, bytes], tuple[Questions, NDArray[Any]]] = {}
 
     def scored(self, arm: str) -> list[RunEntry]:
@@ -131,13 +131,13 @@ class Findings:
             raise InputError(f"{name} has no finished run with scores on {self.split}.")
         return arm
 
-    def panel(self, arm: str, stage: str | None = None, metric: str = "f1") -> Panel:
+    def matrix(self, arm: str, stage: str | None = None, metric: str = "f1") -> ScoreMatrix:
         stage = stage or self.stage
-        if (arm, stage) not in self._panels:
-            self._panels[arm, stage] = self._read(self.scored(arm), f"{stage}/{self.split}")
-        return self._panels[arm, stage][metric]
+        if (arm, stage) not in self._matrices:
+            self._matrices[arm, stage] = self._read(self.scored(arm), f"{stage}/{self.split}")
+        return self._matrices[arm, stage][metric]
 
-    def _read(self, runs: list[RunEntry], role: str) -> dict[str, Panel]:
+    def _read(self, runs: list[RunEntry], role: str) -> dict[str, ScoreMatrix]:
         """Answers are stored in their questions' order, so the ids are read once for all runs."""
         paths = [self.results.path(run, role, "answers.parquet") for run in runs]
         scores = pl.read_parquet(paths, columns=list(METRICS), glob=False)
@@ -150,7 +150,9 @@ class Findings:
             self._layouts[key] = Questions(asked.select(ORDER)), asked["row"].to_numpy()
         questions, rows = self._layouts[key]
         seeds = tuple(run.seed for run in runs)
-        return {metric: Panel(seeds, questions, values[metric][:, rows]) for metric in METRICS}
+        return {
+            metric: ScoreMatrix(seeds, questions, values[metric][:, rows]) for metric in METRICS
+        }
 
     def check_same_questions(self, arms: Iterable[str]) -> None:
         """Ids alone do not show that two data sets hold the same questions; their hashes do."""
@@ -161,7 +163,7 @@ class Findings:
 
     def pair(self, a: str, b: str, stage: str | None = None, metric: str = "f1") -> Pair:
         self.check_same_questions((a, b))
-        return Pair(a, b, self.panel(a, stage, metric), self.panel(b, stage, metric))
+        return Pair(a, b, self.matrix(a, stage, metric), self.matrix(b, stage, metric))
 
     @cached_property
     def _against_reference(self) -> tuple[dict[str, Comparison], dict[str, str]]:

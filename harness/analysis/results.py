@@ -9,8 +9,8 @@ from typing import Any
 
 import polars as pl
 
+from harness.analysis.disambiguate import disambiguate
 from harness.analysis.merging import merge
-from harness.analysis.namesakes import told_apart
 from harness.settings import SPLITS
 from harness.store.ledger import SCORED, Ledger, Manifest, RunEntry, TrialEntry
 from harness.store.records import Record
@@ -54,7 +54,7 @@ class Results:
     def __post_init__(self) -> None:
         order = {arm.name: place for place, arm in enumerate(self.manifest.arms)}
         self.entries = sorted(
-            told_apart(self.entries),
+            disambiguate(self.entries),
             key=lambda e: (order.get(e.arm, len(order)), e.family, e.trial or 0, e.seed),
         )
         self.trial_entries = sorted(self.trial_entries, key=lambda t: (t.family, t.trial))

@@ -15,8 +15,8 @@ from harness.data.readers import Question, read_questions
 from harness.data.sources import Source
 from harness.data.spans import locate
 from harness.errors import InputError
-from harness.qa.metrics import score_answer
-from harness.qa.windows import Ints
+from harness.model.metrics import score_answer
+from harness.model.windows import Ints
 
 _QUESTIONS = pa.schema(
     {

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from harness.qa.metrics import words
+from harness.model.metrics import words
 
 _LETTERS = re.compile(r"[^\W_]")
 _SHIFTS = sorted(range(-8, 9), key=abs)[1:]

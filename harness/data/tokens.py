@@ -18,7 +18,7 @@ import pyarrow as pa
 from tokenizers import Tokenizer
 
 from harness.data.questions import Questions
-from harness.qa.windows import Ints, Ragged, Template, Tokens
+from harness.model.windows import Ints, Ragged, Template, Tokens
 
 # The tokenizer's output takes about 100 bytes a token, so it is fed in helpings.
 _CHARACTERS_AT_ONCE = 1_000_000

@@ -5,9 +5,9 @@ from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
-from harness.qa.batch import Batch
-from harness.qa.model import QAModel, span_loss
-from harness.qa.windows import Windows
+from harness.model.batch import Batch
+from harness.model.model import QAModel, span_loss
+from harness.model.windows import Windows
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from harness.methods.base import Losses, Method
-from harness.qa.batch import Batch
+from harness.model.batch import Batch
 
 
 class Baseline(Method):

@@ -11,9 +11,9 @@ from torch.nn.functional import nll_loss
 
 from harness.errors import InputError
 from harness.methods.base import Losses, Method, Setup
-from harness.qa.batch import Batch
-from harness.qa.hardware import CPU
-from harness.qa.streams import seeded
+from harness.model.batch import Batch
+from harness.model.hardware import CPU
+from harness.model.streams import seeded
 from harness.settings import setting
 
 Target = Literal["domain", "type"]
@@ -83,7 +83,7 @@ class Discriminator(nn.Module):
             log_p = self.net(h.detach()).float().log_softmax(dim=-1)
         return nll_loss(log_p, getattr(batch, self.target))
 
-    def judge(self, h: Tensor, step: int) -> Tensor:
+    def frozen_log_probs(self, h: Tensor, step: int) -> Tensor:
         """log P, [B, classes], whose gradient reaches the encoder but not the discriminator."""
         frozen = {name: weight.detach() for name, weight in self.net.named_parameters()}
         with seeded(self.seed, f"{self.target} judges", step, device=h.device):
@@ -110,7 +110,7 @@ class Adversarial(Method):
         objective = qa = self.qa_losses(batch, layers).mean()
         h = self.d_dom.read(batch, layers)
         if lambda_adv := self.options.lambda_adv * self.ramp(step):
-            objective = qa + lambda_adv * self.d_dom.kl(self.d_dom.judge(h, step))
+            objective = qa + lambda_adv * self.d_dom.kl(self.d_dom.frozen_log_probs(h, step))
         return Losses(objective, qa, own={"domain": self.d_dom.own_loss(h, batch, step)})
 
     def ramp(self, step: int) -> float:
@@ -152,7 +152,9 @@ class Friendly(Adversarial):
         objective = adversarial.objective
         h = self.d_qt.read(batch, layers)
         if lambda_friend := self.options.lambda_friend * self.ramp(step):
-            objective = objective + lambda_friend * self.friend(self.d_qt.judge(h, step), batch)
+            objective = objective + lambda_friend * self.friend(
+                self.d_qt.frozen_log_probs(h, step), batch
+            )
         own = adversarial.own | {"type": self.d_qt.own_loss(h, batch, step)}
         return Losses(objective, adversarial.qa, own)
 

@@ -11,10 +11,10 @@ from torch import Tensor
 from torch.func import functional_call
 
 from harness.methods.base import ExtraWork, Losses, Method, Setup
-from harness.qa.batch import Batch, Layout, in_batches, with_filler
-from harness.qa.model import QAModel, SpanHead, evaluating, span_loss
-from harness.qa.streams import stream
-from harness.qa.windows import Ints, Windows
+from harness.model.batch import Batch, Layout, in_batches, with_filler
+from harness.model.model import QAModel, SpanHead, evaluating, span_loss
+from harness.model.streams import stream
+from harness.model.windows import Ints, Windows
 from harness.settings import HEAD_LR, setting
 
 Weights = dict[str, Tensor]
@@ -41,8 +41,8 @@ class Features:
 
     def __init__(self, windows: Iterable[Encoded], support: bool = True) -> None:
         _, states, labels = zip(*windows, strict=True)
-        self._rough = support and torch.is_autocast_enabled(states[0].device.type)
-        if self._rough:
+        self._low_precision = support and torch.is_autocast_enabled(states[0].device.type)
+        if self._low_precision:
             states = tuple(window.bfloat16() for window in states)
         self.states, self.labels = with_filler(torch.cat(states)), torch.stack(labels)
         self.layout = Layout([len(window) for window in states], self.states.device)
@@ -55,7 +55,7 @@ class Features:
 
     def losses(self, head: SpanHead, weights: Weights) -> Tensor:
         """[B] each window's L_QA under a head with these weights."""
-        logits = functional_call(head, weights, (self.states, self._rough))
+        logits = functional_call(head, weights, (self.states, self._low_precision))
         return span_loss(logits[: self.layout.tokens], self.layout, self.labels)
 
 

@@ -8,7 +8,7 @@ from harness.analysis.comparison import Judgement
 from harness.analysis.ensembles import ensemble_f1
 from harness.analysis.findings import METRICS, Findings
 from harness.analysis.results import STAGES
-from harness.qa.voting import FEWEST_VOTERS
+from harness.model.voting import FEWEST_VOTERS
 from harness.report import wording
 from harness.report.arm_table import arm_table
 from harness.report.table import MISSING, Cell, Table, formatted, number, spread

@@ -2,8 +2,8 @@
 
 from harness.analysis.comparison import ALPHA, Comparison, compare_pairs
 from harness.analysis.findings import Findings
-from harness.analysis.panel import Unpaired
 from harness.analysis.results import Results
+from harness.analysis.score_matrix import Unpaired
 from harness.errors import InputError
 from harness.report import wording
 from harness.report.table import formatted, one_line

@@ -11,26 +11,28 @@ from typing import Any
 from harness.data.sources import split_sources
 from harness.data.trec import trec_files
 from harness.errors import InputError, unknown
-from harness.qa.hardware import Hardware
-from harness.qa.windows import Template
+from harness.model.hardware import Hardware
+from harness.model.windows import Template
 from harness.settings import HEAD_LR, SCORED_SPLITS, Adapt, Settings, earlier_splits
-from harness.spec.space import Config
-from harness.stages.chain import Chain
-from harness.stages.job import Inputs, Job
+from harness.stages.chain import StageCache
 from harness.stages.pretrained import Pretrained, encoder_stage
+from harness.stages.run_spec import Inputs, RunSpec
 from harness.stages.texts import leaks_stage, questions_stage, tokens_stage, trec_stage
 from harness.store.records import Record, content_key
+from harness.study.space import Config
 
 
-class Binder:
-    def __init__(self, chain: Chain, base: Path, hardware: Hardware, weights: bool = False) -> None:
-        """`base` is what the study's paths are relative to. `weights` is `Job.with_weights`."""
+class Resolver:
+    def __init__(
+        self, chain: StageCache, base: Path, hardware: Hardware, weights: bool = False
+    ) -> None:
+        """`base` is what the study's paths are relative to. `weights` is `RunSpec.with_weights`."""
         self._weights = weights
         self.chain, self.base, self.hardware = chain, base, hardware
         self._encoder = cache(self._prepare_encoder)
         self._inputs: dict[str, Inputs] = {}
 
-    def bind(self, config: Config) -> Job:
+    def bind(self, config: Config) -> RunSpec:
         settings = config.settings
         _check_settings(settings)
         typing = settings.question_types
@@ -47,7 +49,7 @@ class Binder:
         adapt = _adaptation(config, inputs)
         settings = replace(settings, precision=precision, compile=compiles, adapt=adapt)
         config = replace(config, settings=settings)
-        return Job(config, inputs, self.hardware.device, with_weights=self._weights)
+        return RunSpec(config, inputs, self.hardware.device, with_weights=self._weights)
 
     def check_without_data(self, config: Config) -> None:
         _check_settings(config.settings)

@@ -65,7 +65,7 @@ class Stale(InputError):
 
 
 @dataclass
-class Chain:
+class StageCache:
     store: Store
     stale: StalePolicy = "ask"
     may_compute: bool = True

@@ -9,15 +9,15 @@ from typing import Any
 import torch
 
 from harness.methods.base import ExtraWork
-from harness.qa.windows import Windows
+from harness.model.windows import Windows
 from harness.settings import Train
-from harness.stages.bench import Bench, head_widths
-from harness.stages.job import Job, Outcome, Watch
+from harness.stages.context import RunContext, head_widths
 from harness.stages.probe import PROBED_QUESTIONS
 from harness.stages.question_types import Typing
+from harness.stages.run_spec import RunCallback, RunResult, RunSpec
 from harness.store.store import Store
 from harness.training.adaptation import finetune_recipe
-from harness.training.order import count_steps
+from harness.training.sampler import count_steps
 
 # A whole GPU's sustained FLOP/s on these models. These two are assumptions, not measurements.
 _GPU_RATE = {"bf16": 6e13, "fp32": 1.2e13}
@@ -72,41 +72,45 @@ class _Prices:
         return Work(seen.tokens, flops, 4 * parameters)
 
 
-def remaining_work(job: Job, found: Outcome, store: Store) -> dict[str, Work]:
+def remaining_work(job: RunSpec, found: RunResult, store: Store) -> dict[str, Work]:
     """By role, the stages that a look-up did not find."""
-    bench, settings, model = Bench(job, store, Watch()), job.settings, job.inputs.encoder.facts
+    context, settings, model = (
+        RunContext(job, store, RunCallback()),
+        job.settings,
+        job.inputs.encoder.facts,
+    )
     per_activation = _PER_ACTIVATION.get((job.device, settings.precision), _PER_ACTIVATION_ON_GPU)
     prices = _Prices(model, per_activation, head_widths(settings, model["width"]))
     forward, training = prices.forward, prices.training
 
     work = {}
     if job.inputs.typing and "types/id_train" not in found.stages:
-        typing = Typing(bench, job.inputs.typing)
+        typing = Typing(context, job.inputs.typing)
         own = _Prices(job.inputs.typing.encoder.facts, per_activation)
         work["classifier"] = own.training(typing.questions("trec_train"), typing.recipe, None)
         work["types/id_train"] = own.forward(typing.questions("id_train"))
     if "train" not in found.stages:
-        windows = bench.training_windows
+        windows = context.training_windows
         domains = min(len(windows.tokens.domains), settings.train.batch_size)
         extra = job.config.method.extra_work(job.config.method_options(), domains)
-        val = bench.validation_windows("id_val")
+        val = context.validation_windows("id_val")
         work["train"] = training(windows, settings.train, val, prices.extra(windows, extra))
     if job.adapts and settings.adapt.kind == "finetune":
         recipe = finetune_recipe(settings.train, settings.adapt)
         for role, domain in job.adapt_roles.items():
-            windows = bench.in_domain("ood_train", domain)
-            work[role] = training(windows, recipe, bench.validation_windows("ood_val", domain))
+            windows = context.in_domain("ood_train", domain)
+            work[role] = training(windows, recipe, context.validation_windows("ood_val", domain))
     elif job.adapts:
         count = len(job.inputs.domains("id_train") | job.inputs.domains("ood_train"))
-        support = bench.windows("id_train")
+        support = context.windows("id_train")
         seen = forward(support, min(count * settings.adapt.support_size / len(support), 1))
         inner_loops = settings.adapt.steps * seen.tokens * prices.head_step()
         work["adapt"] = Work(seen.tokens, seen.flops + inner_loops)
     for stage, split in job.scored:
         if job.adapts or stage == "zero_shot" or ("zero_shot", split) not in job.scored:
-            work[f"{stage}/{split}"] = forward(bench.windows(split))
+            work[f"{stage}/{split}"] = forward(context.windows(split))
     if job.probed:
-        windows = bench.windows("id_val")
+        windows = context.windows("id_val")
         work["probe"] = forward(windows, 2 * min(PROBED_QUESTIONS / len(windows), 1))
     return {role: amount for role, amount in work.items() if role not in found.stages}
 

@@ -16,9 +16,9 @@ _ROOT = Path(__file__).parents[2]
 _PLUMBING = (
     "harness.data.sources",
     "harness.errors",
-    "harness.spec",
+    "harness.study",
     "harness.stages.chain",
-    "harness.stages.job",
+    "harness.stages.run_spec",
     "harness.store",
 )
 

@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from harness.qa.decoding import Tick, predict_spans
-from harness.qa.model import QAModel
-from harness.qa.windows import Ints, Windows
+from harness.model.decoding import Tick, predict_spans
+from harness.model.model import QAModel
+from harness.model.windows import Ints, Windows
 from harness.settings import OTHER_DOMAINS, Settings
-from harness.stages.bench import WEIGHTS, load_into, load_weights, weights_under
+from harness.stages.context import WEIGHTS, load_into, load_weights, weights_under
 from harness.store.records import Record
 from harness.store.store import Store
 

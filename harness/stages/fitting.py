@@ -9,9 +9,9 @@ import pyarrow.parquet as pq
 import torch
 from safetensors.torch import save_file
 
-from harness.stages.bench import WEIGHTS, Bench
 from harness.stages.chain import Stage
-from harness.stages.job import Interrupted
+from harness.stages.context import WEIGHTS, RunContext
+from harness.stages.run_spec import Interrupted
 from harness.store.store import Damaged, Store, place
 from harness.training.trainer import Trainer
 
@@ -50,9 +50,9 @@ class Checkpoints:
         self.saved_at = time.perf_counter()
 
 
-def fit(bench: Bench, stage: Stage, trainer: Trainer, folder: Path) -> dict[str, Any]:
+def fit(context: RunContext, stage: Stage, trainer: Trainer, folder: Path) -> dict[str, Any]:
     """Write the best weights, if any were finite, and the curves. Returns the stage's facts."""
-    checkpoints, watch = Checkpoints(bench.store, stage, trainer), bench.watch
+    checkpoints, watch = Checkpoints(context.store, stage, trainer), context.watch
     history, shown = trainer.history, 0
     try:
         watch.tick(

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from harness.errors import InputError
-from harness.qa.encoder import longest_input, separate_layers
-from harness.qa.hardware import CPU
-from harness.qa.streams import seeded
+from harness.model.encoder import longest_input, separate_layers
+from harness.model.hardware import CPU
+from harness.model.streams import seeded
 from harness.stages.chain import Stage
 from harness.store.records import content_key, describe_file
 

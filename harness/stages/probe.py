@@ -9,12 +9,12 @@ import pyarrow.parquet as pq
 import torch
 
 from harness.methods.discriminators import discriminators_of
-from harness.qa.batch import Batch
-from harness.qa.model import evaluating
-from harness.qa.streams import stream
-from harness.qa.windows import Windows
-from harness.stages.bench import Bench, indices, load_into, load_weights, weights_under
+from harness.model.batch import Batch
+from harness.model.model import evaluating
+from harness.model.streams import stream
+from harness.model.windows import Windows
 from harness.stages.chain import Stage
+from harness.stages.context import RunContext, indices, load_into, load_weights, weights_under
 from harness.stages.train import build_method
 from harness.store.records import Record
 from harness.training.classifiers import probe_accuracy, read_all, read_cls
@@ -22,15 +22,15 @@ from harness.training.classifiers import probe_accuracy, read_all, read_cls
 PROBED_QUESTIONS = 1000
 
 
-def probe_stage(bench: Bench, trained: Record, types: dict[str, Record]) -> Stage:
+def probe_stage(context: RunContext, trained: Record, types: dict[str, Record]) -> Stage:
     """Fresh probes learn on a draw of `id_train`, and are tested on one of `id_val`."""
-    job = bench.job
+    job = context.job
 
     def compute(stage: Stage, folder: Path) -> dict[str, Any]:
-        model = bench.model(trained)
-        method = build_method(bench, model, types, bench.training_windows)
+        model = context.model(trained)
+        method = build_method(context, model, types, context.training_windows)
         method.to(job.device)
-        load_into(method, weights_under("method", load_weights(bench.store, trained)))
+        load_into(method, weights_under("method", load_weights(context.store, trained)))
         d_qt = discriminators_of(method).get("type")
         known = method.setup.windows.tokens
 
@@ -39,10 +39,10 @@ def probe_stage(bench: Bench, trained: Record, types: dict[str, Record]) -> Stag
             return torch.cat([read_cls(batch, layers).float(), *logits], dim=1)
 
         def sample(split: str) -> tuple[Windows, torch.Tensor, dict[str, list[Any]]]:
-            windows = _draw(bench.in_trained_domains(split))
+            windows = _draw(context.in_trained_domains(split))
             with evaluating(method):
-                states = read_all(model, windows, read, bench.watch.tick)
-            names = bench.type_names(split, types.get(split))
+                states = read_all(model, windows, read, context.watch.tick)
+            names = context.type_names(split, types.get(split))
             domains = [windows.tokens.domains[index] for index in windows.domain]
             return (
                 windows,
@@ -59,7 +59,7 @@ def probe_stage(bench: Bench, trained: Record, types: dict[str, Record]) -> Stag
                 fit = fit_states[:, :width], indices(fit_names[target], classes)
                 probes[target] = probe_accuracy(fit, (states[seen, :width], labels[seen]), job.seed)
 
-        ids = bench.corpus("id_val").questions.table["id"].take(windows.question)
+        ids = context.corpus("id_val").questions.table["id"].take(windows.question)
         guesses = pa.table({"domain": names["domain"], "id": ids})
         guesses = guesses.append_column("type", pa.array(names["type"], pa.string()))
         if d_qt:

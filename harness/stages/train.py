@@ -7,27 +7,27 @@ from typing import Any
 
 from harness.methods.base import Method, Setup
 from harness.methods.discriminators import Probed, discriminators_of
-from harness.qa.model import QAModel
-from harness.qa.streams import stream
-from harness.qa.windows import Windows
+from harness.model.model import QAModel
+from harness.model.streams import stream
+from harness.model.windows import Windows
 from harness.settings import Train
-from harness.stages.bench import Bench
 from harness.stages.chain import Stage
+from harness.stages.context import RunContext
 from harness.stages.fitting import fit
-from harness.stages.job import Job, Pruned
+from harness.stages.run_spec import Pruned, RunSpec
 from harness.stages.score import validator
 from harness.store.records import Record
-from harness.training.order import count_steps
+from harness.training.sampler import count_steps
 from harness.training.trainer import Trainer
 
 
 def build_method(
-    bench: Bench, model: QAModel, types: dict[str, Record], windows: Windows
+    context: RunContext, model: QAModel, types: dict[str, Record], windows: Windows
 ) -> Method:
     """The run's method, set up on these of its training windows."""
-    config, seed = bench.job.config, bench.job.seed
+    config, seed = context.job.config, context.job.seed
     if config.needs_types:
-        windows = bench.with_types(windows, types)
+        windows = context.with_types(windows, types)
         if config.settings.question_types.shuffled and windows.tokens.type is not None:
             dealt = stream(seed, "shuffled types").permutation(windows.tokens.type)
             windows = replace(windows, tokens=replace(windows.tokens, type=dealt))
@@ -36,7 +36,7 @@ def build_method(
     return Probed(method) if config.settings.probes else method
 
 
-def train_inputs(job: Job) -> dict[str, Any]:
+def train_inputs(job: RunSpec) -> dict[str, Any]:
     """All that decides training, but for the classifier's output."""
     settings, train = job.settings, job.settings.train
     typing = settings.question_types
@@ -53,15 +53,15 @@ def train_inputs(job: Job) -> dict[str, Any]:
     }
 
 
-def train_stage(bench: Bench, types: dict[str, Record]) -> Stage:
-    job = bench.job
+def train_stage(context: RunContext, types: dict[str, Record]) -> Stage:
+    job = context.job
 
     def compute(stage: Stage, folder: Path) -> dict[str, Any]:
-        model = bench.fresh_model()
+        model = context.fresh_model()
         if count := job.settings.train.reinit_layers:
-            model.encoder.forget_top(count, job.seed)
-        method = build_method(bench, model, types, bench.training_windows)
-        score = validator(bench, model, "id_val")
+            model.encoder.reinit_top_layers(count, job.seed)
+        method = build_method(context, model, types, context.training_windows)
+        score = validator(context, model, "id_val")
 
         def validate() -> float:
             assert score
@@ -72,7 +72,7 @@ def train_stage(bench: Bench, types: dict[str, Record]) -> Stage:
 
         trainer = Trainer(method, job.settings.train, score and validate)
         chance = {name: math.log(d.classes) for name, d in discriminators_of(method).items()}
-        return fit(bench, stage, trainer, folder) | {"chance": chance}
+        return fit(context, stage, trainer, folder) | {"chance": chance}
 
     modules = (__name__, job.config.method.__module__)
     return Stage("train", train_inputs(job) | {"types": types}, modules, compute)

@@ -6,12 +6,12 @@ from dataclasses import replace
 from harness.methods.base import NoOptions, Setup
 from harness.methods.baseline import Baseline
 from harness.methods.maml import Features, Weights, inner_loop
-from harness.qa.decoding import Tick
-from harness.qa.model import QAModel
-from harness.qa.streams import stream
-from harness.qa.windows import Windows
+from harness.model.decoding import Tick
+from harness.model.model import QAModel
+from harness.model.streams import stream
+from harness.model.windows import Windows
 from harness.settings import OTHER_DOMAINS, Adapt, Train
-from harness.training.order import count_steps
+from harness.training.sampler import count_steps
 from harness.training.trainer import Trainer
 
 

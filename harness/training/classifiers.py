@@ -9,12 +9,12 @@ from torch.nn.functional import cross_entropy
 
 from harness.methods.base import Losses, Method, NoOptions, Setup
 from harness.methods.discriminators import classifier
-from harness.qa.batch import Batch, in_batches
-from harness.qa.decoding import Tick
-from harness.qa.hardware import CPU
-from harness.qa.model import QAModel, evaluating
-from harness.qa.streams import seeded, stream
-from harness.qa.windows import Ints, Windows
+from harness.model.batch import Batch, in_batches
+from harness.model.decoding import Tick
+from harness.model.hardware import CPU
+from harness.model.model import QAModel, evaluating
+from harness.model.streams import seeded, stream
+from harness.model.windows import Ints, Windows
 
 _PROBE_STEPS, _PROBE_BATCH = 300, 128
 

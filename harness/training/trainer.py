@@ -10,11 +10,11 @@ import torch
 from torch import Tensor, nn
 
 from harness.methods.base import Method
-from harness.qa.batch import Batch
-from harness.qa.streams import seeded
+from harness.model.batch import Batch
+from harness.model.streams import seeded
 from harness.settings import Train
 from harness.training.averaging import Average
-from harness.training.order import Order
+from harness.training.sampler import BatchSampler
 
 CurveRow = tuple[int, str, float]
 """A step, a metric and its value."""
@@ -49,7 +49,7 @@ class Trainer:
         self.model, self.method = self.setup.model, method.to(self.setup.model.device)
         self.history = History()
         self._validate = validate
-        self._order = Order(self.setup.windows, train, self.setup.seed, name)
+        self._order = BatchSampler(self.setup.windows, train, self.setup.seed, name)
         self._both = nn.ModuleDict({"model": self.model, "method": method})
         self._best: dict[str, Tensor] = {}
         self._unread: list[dict[str, Tensor]] = []

@@ -262,7 +262,7 @@ def test_several_studies_share_one_report_without_torch_or_ray(tmp_path):
     write_report(combine(studies, tmp_path / "both"))
     assert pl.read_csv(tmp_path / "both/tables/adapted_f1.csv")["arm"].to_list() == ["one", "two"]
     script = (
-        "import sys, harness.report.files, harness.report.terminal, harness.report.tracking;"
+        "import sys, harness.report.files, harness.report.terminal, harness.report.wandb.tracking;"
         "print([name for name in ('torch', 'ray', 'wandb') if name in sys.modules])"
     )
     assert subprocess.check_output([sys.executable, "-c", script]) == b"[]\n"

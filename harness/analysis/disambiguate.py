@@ -1,0 +1,37 @@
+"""Telling apart encoders, and data, that have one name and different contents."""
+
+from collections import defaultdict
+
+from harness.store.ledger import RunEntry
+from harness.store.records import Record, content_key
+
+
+def disambiguate(entries: list[RunEntry]) -> list[RunEntry]:
+    """`one/final` and `two/final` are both called `final`, so each becomes `final@HASH`."""
+    # A run that has not begun has no stages, but its configuration's other runs may.
+    begun = {entry.config: entry for entry in entries if "encoder" in entry.stages}
+    contents = {config: _contents(entry) for config, entry in begun.items()}
+    meanings: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for entry in entries:
+        for setting, content in contents.get(entry.config, {}).items():
+            meanings[setting, entry.settings[setting]].add(content)
+
+    def renamed(entry: RunEntry) -> RunEntry:
+        names = {
+            setting: f"{entry.settings[setting]}@{content[:6]}"
+            for setting, content in contents.get(entry.config, {}).items()
+            if len(meanings[setting, entry.settings[setting]]) > 1
+        }
+        return entry.model_copy(update={"settings": entry.settings | names}) if names else entry
+
+    return list(map(renamed, entries))
+
+
+def file_hashes(questions: Record) -> dict[str, list[str]]:
+    """By domain, those of the files that a split was read from."""
+    return {name: facts["sources"] for name, facts in questions.facts["domains"].items()}
+
+
+def _contents(entry: RunEntry) -> dict[str, str]:
+    files = {role: file_hashes(r) for role, r in entry.stages.items() if r.kind == "questions"}
+    return {"model": entry.stages["encoder"].facts["revision"], "data": content_key(files)}

@@ -1,0 +1,100 @@
+"""Scores as a matrix of seeds by questions, and weighted sums of such matrices."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from harness.errors import InputError
+
+Floats = NDArray[np.float64]
+KEY = ["domain", "id"]
+ORDER = ["domain", "passage", "id"]
+
+
+class Unpaired(InputError):
+    """Some arms cannot be lined up. The message calls them "they"."""
+
+
+@dataclass(frozen=True, eq=False)
+class Questions:
+    frame: pl.DataFrame
+    """The columns of ORDER, sorted by them."""
+
+    def same_as(self, other: "Questions") -> bool:
+        return other is self or other.frame.equals(self.frame)
+
+    @cached_property
+    def domains(self) -> dict[str, tuple[slice, NDArray[np.int64]]]:
+        """Each domain's columns, and the number of questions on each of its passages."""
+        passages = self.frame.group_by("domain", "passage", maintain_order=True).len()
+        layout, start = {}, 0
+        for domain, lengths in passages.group_by("domain", maintain_order=True).agg("len").rows():
+            layout[domain] = slice(start, start + sum(lengths)), np.array(lengths)
+            start += sum(lengths)
+        return layout
+
+    def places(self, rows: pl.DataFrame) -> NDArray[np.int64]:
+        """The column of each of these rows' questions."""
+        columns = self.frame.select(KEY).with_row_index("column")
+        found = rows.select(KEY).join(columns, on=KEY, how="left", maintain_order="left")
+        return found["column"].cast(pl.Int64).to_numpy()
+
+
+@dataclass(frozen=True, eq=False)
+class ScoreMatrix:
+    seeds: tuple[int, ...]
+    questions: Questions
+    values: Floats
+    """[seeds, questions], NaN where a run has no score."""
+
+    def run_scores(self, seeds: Sequence[int]) -> Floats:
+        """Each of these seeds' mean over domains."""
+        values = self.rows(seeds)
+        means = [np.nanmean(values[:, part], axis=1) for part, _ in self.questions.domains.values()]
+        return np.asarray(np.mean(means, axis=0))
+
+    def rows(self, seeds: Sequence[int]) -> Floats:
+        return self.values[np.searchsorted(self.seeds, seeds)]
+
+    def on(self, questions: Questions) -> "ScoreMatrix":
+        """The same scores, on a subset of the questions."""
+        if questions.same_as(self.questions):
+            return ScoreMatrix(self.seeds, questions, self.values)
+        return ScoreMatrix(
+            self.seeds, questions, self.values[:, self.questions.places(questions.frame)]
+        )
+
+
+def matrix_of(rows: pl.DataFrame) -> ScoreMatrix:
+    """One arm's rows of `seed`, `domain`, `passage`, `id` and `f1`, in any order."""
+    seeds = rows["seed"].unique().sort()
+    questions = Questions(rows.select(ORDER).unique(KEY, keep="first").sort(ORDER))
+    cells = np.searchsorted(seeds.to_numpy(), rows["seed"].to_numpy()), questions.places(rows)
+    values = np.full((len(seeds), len(questions.frame)), np.nan)
+    values[cells] = rows["f1"].to_numpy()
+    return ScoreMatrix(tuple(seeds), questions, values)
+
+
+def contrast(terms: Sequence[tuple[float, ScoreMatrix]]) -> ScoreMatrix:
+    """A weighted sum of matrices, on the seeds and the questions that all of them have."""
+    seeds = tuple(sorted(set.intersection(*(set(matrix.seeds) for _, matrix in terms))))
+    if not seeds:
+        raise Unpaired("they share no seed, so no runs can be paired.")
+    questions = reduce(_shared, (matrix.questions for _, matrix in terms))
+    values = reduce(np.add, (weight * matrix.on(questions).rows(seeds) for weight, matrix in terms))
+    whole = ~np.isnan(values.sum(axis=0))
+    if not whole.any():
+        raise Unpaired("they share no scored question.")
+    if whole.all():
+        return ScoreMatrix(seeds, questions, values)
+    return ScoreMatrix(seeds, Questions(questions.frame.filter(whole)), values[:, whole])
+
+
+def _shared(first: Questions, second: Questions) -> Questions:
+    if first.same_as(second):
+        return first
+    return Questions(first.frame.join(second.frame, on=KEY, how="semi", maintain_order="left"))

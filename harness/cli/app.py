@@ -1,0 +1,298 @@
+"""The `harness` command. Each command imports what it needs, so that the others start quickly."""
+
+import io
+import json
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Exit, Option, Typer, confirm
+
+from harness.cli.console import say, size
+from harness.errors import InputError, Stopped, unknown
+
+app = Typer(
+    help="Hyperparameter search and ablation studies for out-of-domain question answering.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+data_app = Typer(help="Check and fetch data.", no_args_is_help=True)
+app.add_typer(data_app, name="data")
+
+Study = Annotated[str, Argument(help="A study file, or a shipped study's name.")]
+Folder = Annotated[Path, Argument(metavar="DIR", help="A study's output folder.")]
+Data = Annotated[Path, Argument(help="A data file, or a folder of them.")]
+Out = Annotated[Path | None, Option(metavar="DIR", help="The output folder. [default: runs/STUDY]")]
+StoreUri = Annotated[str, Option(metavar="URI", help="A folder, or s3://BUCKET/PREFIX.")]
+Overrides = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override the study file.")
+]
+Address = Annotated[str | None, Option(metavar="RAY", help="Join this Ray cluster.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+Seed = Annotated[int | None, Option(help="[default: the study's first]")]
+Stage = Literal["zero_shot", "adapted"]
+STORE = "runs/store"
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        say(f"robustqa-harness {version('robustqa-harness')}")
+        raise Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, help="Print the version and exit.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def run(
+    study: Study,
+    out: Out = None,
+    store: StoreUri = STORE,
+    overrides: Overrides = None,
+    address: Address = None,
+    stale: Annotated[
+        Literal["reuse", "redo"] | None, Option(help="For results of code that has changed.")
+    ] = None,
+    weights: Annotated[bool, Option("--weights", help="Train again what gc freed.")] = False,
+) -> None:
+    """Run what is missing, and write the report."""
+    from harness.cli.run import run
+
+    options: dict[str, Any] = {
+        "overrides": overrides or (),
+        "address": address,
+        "stale": stale or "ask",
+    }
+    try:
+        results = run(study, out, store=store, weights=weights, **options)
+    except KeyboardInterrupt as stop:
+        number = stop.signal if isinstance(stop, Stopped) else signal.SIGINT
+        say(str(Stopped(number)), stderr=True)
+        raise Exit(128 + number) from None
+    say(f"Report: {results.folder / 'report.html'}")
+    if failed := sum(entry.status == "failed" for entry in results.entries):
+        say(f"{failed} failed: runs.parquet has each error. Run again to retry.", stderr=True)
+        raise Exit(1)
+
+
+@app.command()
+def plan(
+    study: Study,
+    out: Out = None,
+    store: StoreUri = STORE,
+    overrides: Overrides = None,
+    address: Address = None,
+) -> None:
+    """Check a study, and estimate its time and disk."""
+    from harness.cli.plan import plan
+
+    plan(study, out, store, overrides or (), address)
+
+
+@app.command()
+def status(folder: Folder) -> None:
+    """Show a study's progress."""
+    from harness.cli.status import status
+
+    status(folder)
+
+
+@app.command()
+def report(
+    folders: Annotated[list[Path], Argument(metavar="DIR...", help="Output folders.")],
+    out: Annotated[Path | None, Option(help="Where to report several studies together.")] = None,
+    publish: Annotated[Path | None, Option(help="Write a copy with no text from the data.")] = None,
+) -> None:
+    """Write the tables and the page from what has finished."""
+    from harness.analysis.results import combine, load_results
+    from harness.cli.console import console
+    from harness.report import files
+    from harness.report.terminal import print_summary
+
+    studies = [load_results(folder) for folder in folders]
+    target = out or publish
+    if len(studies) > 1 and target is None:
+        raise InputError("to report several studies together, say where with --out.")
+    results = combine(studies, target) if target and (out or len(studies) > 1) else studies[0]
+    if publish:
+        files.publish(results, publish)
+    if not publish or (out and out.resolve() != publish.resolve()):
+        files.write_report(results)
+    print_summary(results, console())
+    say(f"Report: {(publish or results.folder) / 'report.html'}")
+
+
+@app.command()
+def compare(
+    folder: Folder,
+    a: str,
+    b: str,
+    stage: Stage | None = None,
+    split: Literal["id_val", "ood_val", "ood_test"] | None = None,
+) -> None:
+    """Compare arm A with arm B, in words."""
+    from harness.analysis.results import load_results
+    from harness.report.verdict import describe
+
+    say(describe(load_results(folder), a, b, stage, split))
+
+
+@app.command()
+def score(
+    data: Data,
+    predictions: Annotated[Path, Argument(help="A JSON object of id to answer, or the CSV.")],
+    as_json: AsJson = False,
+) -> None:
+    """Give the F1 and EM of predictions."""
+    from harness.cli.data import score
+
+    found = score(data, predictions)
+    if as_json:
+        print(json.dumps(found))
+    else:
+        domains = found["domains"] if len(found["domains"]) > 1 else {}
+        for name, s in [*domains.items(), ("all", found)]:
+            say(f"{name}: F1 {s['f1']:.2f}, EM {s['em']:.2f} on {s['questions']:,} questions")
+    if found["missing"]:
+        say(f"{found['missing']:,} questions have no prediction, and score 0.", stderr=True)
+
+
+@app.command()
+def predict(
+    model: Annotated[str, Argument(help="A study's output folder, or a Hugging Face QA model.")],
+    data: Data,
+    out: Annotated[Path, Option(metavar="FILE", help="JSON, or the course's format if *.csv.")],
+    arm: Annotated[str | None, Option(help="Which of the study's arms.")] = None,
+    seed: Seed = None,
+    stage: Stage = "adapted",
+    min_answer_tokens: Annotated[int | None, Option(min=1, max=30)] = None,
+    ensemble: Annotated[bool, Option("--ensemble", help="Let all the arm's seeds vote.")] = False,
+) -> None:
+    """Answer the questions of a file."""
+    from harness.cli.predict import predict
+    from harness.cli.stored_model import Choice
+
+    count = predict(model, data, out, Choice(arm, seed, stage), min_answer_tokens, ensemble)
+    say(f"Wrote {count:,} answers to {out}")
+
+
+@app.command()
+def export(
+    folder: Folder,
+    arm: str,
+    out: Annotated[Path | None, Option(help="[default: DIR/export/ARM]")] = None,
+    seed: Seed = None,
+    stage: Stage = "adapted",
+    domain: Annotated[str | None, Option(help="Whose weights, if each has its own.")] = None,
+) -> None:
+    """Write a run's model for AutoModelForQuestionAnswering."""
+    from harness.cli.export import export
+    from harness.cli.places import file_name
+    from harness.cli.stored_model import Choice
+
+    out = out or folder / "export" / file_name(arm)
+    export(folder, Choice(arm, seed, stage), domain, out)
+    say(f"Wrote {out}")
+
+
+@app.command()
+def wandb(folder: Folder, project: str | None = None, entity: str | None = None) -> None:
+    """Upload a study to W&B, and create its dashboard."""
+    from harness.analysis.results import load_results
+    from harness.report.wandb.tracking import upload
+
+    upload(load_results(folder), project, entity, say)
+
+
+@app.command()
+def gc(
+    store: StoreUri = STORE,
+    yes: Annotated[bool, Option("--yes", "-y", help="Delete without asking.")] = False,
+    unfinished: Annotated[
+        bool, Option("--unfinished", help="Also the checkpoints of stopped runs.")
+    ] = False,
+) -> None:
+    """Free the disk that weights and old checkpoints take. Scores stay."""
+    from harness.cli.gc import delete_garbage, find_garbage
+    from harness.store.store import Store
+
+    garbage = find_garbage(Store(store), unfinished)
+    for name, files in garbage.items():
+        say(f"{name}: {len(files):,} files, {size(sum(files.values()))}")
+    if not garbage:
+        say("There is nothing to free.")
+    elif yes or (sys.stdin.isatty() and confirm("Delete these?")):
+        delete_garbage(Store(store), garbage)
+        say("Deleted. `harness run STUDY --weights` makes a study's weights again.")
+    else:
+        say("Nothing was deleted. Pass --yes to delete these.")
+
+
+@app.command()
+def init(
+    data: Annotated[str, Argument(help="A folder of splits, or a suite.")] = "robustqa",
+    out: Annotated[Path, Option(metavar="FILE")] = Path("study.yaml"),
+) -> None:
+    """Write a commented first study for your data."""
+    from harness.cli.starter import write_starter
+
+    write_starter(data, out)
+    say(f"Wrote {out}. `harness plan {out}` checks it, and `harness run {out}` runs it.")
+
+
+@app.command()
+def schema() -> None:
+    """Print the study file's JSON Schema, for editors."""
+    from harness.study.schema import study_schema
+
+    print(json.dumps(study_schema(), indent=1))
+
+
+@data_app.command()
+def check(
+    path: Annotated[str, Argument(help="A file, a folder of files or of splits, or a suite.")],
+    as_json: AsJson = False,
+) -> None:
+    """Count questions, repaired spans and leaks between splits."""
+    from harness.cli.data import check, print_counts
+
+    counts = check(path)
+    if as_json:
+        print(json.dumps(counts))
+    else:
+        print_counts(counts)
+
+
+@data_app.command()
+def fetch(suite: Annotated[str, Argument(help="robustqa, demo or trec.")]) -> None:
+    """Build a suite now instead of on first use, and print its folder."""
+    from harness.data.suites import SUITES, suite_folder
+    from harness.data.trec import trec_files
+
+    if suite not in (*SUITES, "trec"):
+        raise unknown("suite", suite, [*SUITES, "trec"])
+    say(str(trec_files(None)["train"].parent if suite == "trec" else suite_folder(suite)))
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    try:
+        app()
+    except InputError as error:
+        say(f"error: {error}", stderr=True)
+        sys.exit(2)
+    except OSError as error:
+        say(f"error: {error}. Finished work is safe: mend this, and run again.", stderr=True)
+        sys.exit(1)

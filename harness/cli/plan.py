@@ -1,0 +1,99 @@
+"""`harness plan`: check a study, and say what running it would take."""
+
+import shutil
+import tempfile
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+from rich.table import Table
+
+from harness.cli.console import console, duration, say, size
+from harness.cli.places import JOURNAL, out_folder
+from harness.data.downloads import NotFetched, without_fetching
+from harness.engine.cluster_info import ClusterInfo, find_cluster
+from harness.engine.forecast import forecast
+from harness.engine.scheduler import Scheduler
+from harness.stages.binding import Resolver
+from harness.stages.chain import StageCache
+from harness.stages.cost import flop_rate
+from harness.store.ledger import STAGE_NAMES, RunEntry
+from harness.store.store import Store
+from harness.study.arms import within
+from harness.study.load import Study, load_study
+
+
+def plan(
+    name: str, out: Path | None, store: str, overrides: Iterable[str], address: str | None
+) -> None:
+    """It prepares the data into the store, as `run` would, but downloads no data set."""
+    study = load_study(name, overrides)
+    chain = StageCache(Store(store).create(), "reuse")
+    with find_cluster(address, study.design.resources, chain.store) as site:
+        resolver = Resolver(chain, study.base, site.hardware)
+    journal = out_folder(study.name, out) / JOURNAL
+    try:
+        with without_fetching(), tempfile.TemporaryDirectory() as scratch:
+            if journal.exists():
+                shutil.copy(journal, scratch)
+            scheduler = Scheduler(study, resolver, Path(scratch, JOURNAL))
+    except NotFetched as absent:
+        for arm in study.arms:
+            with within(f"arm {arm.info.name}"):
+                for config in arm.corners:
+                    resolver.check_without_data(config)
+        _print_arms(study, None, {})
+        say(f"Some data is not here yet, so there is no estimate. {absent}")
+        return
+    _print_estimate(scheduler, chain, site)
+
+
+def _print_estimate(scheduler: Scheduler, chain: StageCache, site: ClusterInfo) -> None:
+    hardware = site.hardware
+    seconds: defaultdict[str, float] = defaultdict(float)
+    disk = 0.0
+    for arm, count, work in forecast(scheduler):
+        precision = scheduler.jobs[arm][0].settings.precision
+        seconds[arm] += count * work.flops / flop_rate(hardware.device, precision)
+        disk += count * work.disk
+    runs = (entry for entry in scheduler.entries.values() if isinstance(entry, RunEntry))
+    stored = Counter(e.arm if e.trial is None else e.family for e in runs if e.status != "pending")
+    _print_arms(scheduler.study, stored, seconds)
+    lead = STAGE_NAMES[scheduler.selection[0]]
+    say(f"Its tables will lead with {lead} F1 on {scheduler.reported}.")
+    if scheduler.finished:
+        say("Everything is stored: `harness run` would only write the report.")
+    else:
+        unit = "GPU" if hardware.device == "cuda" else "CPU"
+        workers = int(sum(node.get(unit, 0) for node in site.nodes))
+        time = duration(sum(seconds.values()) / workers)
+        say(
+            f"{'Up to' if scheduler.searching else 'About'} {time} on {workers} × {hardware.name}, "
+            f"and {size(disk)} of disk. Both are rough."
+        )
+        free = shutil.disk_usage(chain.store.local).free
+        if disk > free and not chain.store.is_remote:
+            say(f"Warning: only {size(free)} of disk is free. `harness gc` frees stored weights.")
+    if chain.outdated:
+        say(
+            f"{len(chain.outdated)} stored stages are from code that has since changed, so "
+            "`harness run` needs `--stale reuse`, as counted here, or `--stale redo`."
+        )
+
+
+def _print_arms(study: Study, stored: Counter[str] | None, seconds: dict[str, float]) -> None:
+    table = Table("arm", "method", "runs", "stored", "work left", box=None, pad_edge=False)
+    for column in table.columns:
+        column.overflow = "fold"
+    search = study.design.search
+    for arm in study.arms:
+        name, runs = arm.info.name, str(len(study.seeds))
+        if arm.info.searched:
+            budget = search.budget or f"{search.hours:g} h of configurations"
+            runs += f" + search ({budget} × {len(search.seed_list)} seeds)"
+        methods = ", ".join(dict.fromkeys(config.settings.method for config in arm.corners))
+        left = duration(seconds[name]) if seconds.get(name) else ""
+        table.add_row(name, methods, runs, "?" if stored is None else str(stored[name]), left)
+    seeds = ", ".join(map(str, study.seeds[:10])) + (", ..." if len(study.seeds) > 10 else "")
+    say(f"{study.name}: {len(study.arms)} arms on seeds {seeds}")
+    console().print(table)

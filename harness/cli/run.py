@@ -1,0 +1,185 @@
+"""`harness run`: compute what a study lacks, and write its report."""
+
+import os
+import platform
+import signal
+import threading
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+
+from harness.analysis.results import Results, load_results
+from harness.cli.console import console
+from harness.cli.places import JOURNAL, out_folder
+from harness.engine.cluster_info import ClusterInfo, find_cluster
+from harness.engine.resources import choose_share, cpu_memory
+from harness.engine.scheduler import Scheduler
+from harness.errors import InputError, Stopped
+from harness.model.hardware import Hardware
+from harness.report.files import write_report
+from harness.report.terminal import print_summary
+from harness.report.wandb.tracking import Tracker
+from harness.report.wording import count
+from harness.stages.binding import Resolver
+from harness.stages.chain import StageCache, StalePolicy
+from harness.store.ledger import SCORED, Ledger, Manifest, RunEntry
+from harness.store.store import Store
+from harness.study.load import Study, load_study
+
+_LIBRARIES = ("robustqa-harness", "torch", "transformers", "tokenizers", "ray", "optuna", "polars")
+
+
+def run(
+    study: str | Path | Mapping[str, Any],
+    out: str | Path | None = None,
+    *,
+    store: str | Path = "runs/store",
+    overrides: Iterable[str] = (),
+    address: str | None = None,
+    stale: StalePolicy = "ask",
+    weights: bool = False,
+    quiet: bool = False,
+) -> Results:
+    """Run whatever the study lacks, write its report into `out`, and return its results.
+
+    `study` is a file, a shipped study's name or a mapping; `overrides` are as for `--set`. Bad
+    input raises `InputError`. A run that fails raises nothing: see `status` in `results.runs`.
+    """
+    if stale not in ("ask", "reuse", "redo"):
+        raise InputError(f"stale must be 'reuse' or 'redo', but is {stale!r}.")
+    loaded = load_study(study, overrides)
+    ledger, messages = Ledger(out_folder(loaded.name, out)), console(stderr=True, quiet=quiet)
+    chain = StageCache(Store(store), stale)
+    with ledger.held(), ExitStack() as scope:
+        scope.enter_context(chain.store.create().lock("study", uuid.uuid4().hex))
+        site = scope.enter_context(find_cluster(address, loaded.design.resources, chain.store))
+        hardware = site.hardware
+        with messages.status("Preparing the data and the model"):
+            resolver = Resolver(chain, loaded.base, hardware, weights)
+            scheduler = Scheduler(loaded, resolver, ledger.folder / JOURNAL)
+            scheduler.prime()
+        manifest = _manifest(loaded, scheduler, ledger.folder, chain.store, hardware)
+        if dropped := _dropped(ledger, scheduler):
+            messages.print(
+                f"{ledger.folder} reported {count(dropped, 'finished run')} that this study lacks. "
+                "They leave its report, and stay in the store.",
+                soft_wrap=True,
+            )
+        ledger.begin(manifest, scheduler.entries.values())
+        scheduler.on_entry = ledger.append
+        tracker = Tracker(
+            manifest, ledger.folder, lambda text: messages.print(text, soft_wrap=True)
+        )
+        stopped_by = None
+        try:
+            if not scheduler.finished:
+                stopped_by = _sweep(scheduler, chain, ledger, tracker, messages, site)
+        finally:
+            scheduler.abandon()
+        scope.close()
+        results = load_results(ledger.folder)
+        tracker.close(results)
+        if stopped_by:
+            raise Stopped(stopped_by)
+        write_report(results)
+    print_summary(results, console(quiet=quiet))
+    return results
+
+
+def _dropped(ledger: Ledger, scheduler: Scheduler) -> int:
+    """How many of the runs in the folder's last report the new one will not have."""
+    kept = {(e.config, e.seed) for e in scheduler.entries.values() if isinstance(e, RunEntry)}
+    undecided = {tuning.arm.info.name for tuning in scheduler.searching}
+    try:
+        earlier, _ = ledger.entries()
+    except InputError:  # It is damaged, and about to be written again.
+        return 0
+    shown = (e for e in earlier if e.trial is None and e.status in SCORED)
+    return sum(e.arm not in undecided and (e.config, e.seed) not in kept for e in shown)
+
+
+def _sweep(
+    scheduler: Scheduler,
+    chain: StageCache,
+    ledger: Ledger,
+    tracker: Tracker,
+    messages: Console,
+    site: ClusterInfo,
+) -> int | None:
+    """Returns the signal that stopped it, if one did."""
+    # Ray takes seconds to import, which a finished study need not pay.
+    from harness.cli.progress import Display
+    from harness.engine import ray_cluster
+    from harness.engine.ray_executor import RayExecutor
+
+    with ExitStack() as scope:
+        with messages.status("Starting the workers"):
+            if site.is_local:
+                scope.enter_context(ray_cluster.local_ray(site.nodes[0]))
+            jobs = [job for jobs in scheduler.jobs.values() for job in jobs]
+            asked = scheduler.study.design.resources
+            measures = jobs[0].device == "cuda" and asked.gpus is None
+            footprint = ray_cluster.footprint(jobs, chain.store) if measures else None
+            memory = max(map(cpu_memory, jobs))
+            share = choose_share(asked, site.nodes, scheduler.study.runs, footprint, memory)
+        display = Display(scheduler, ledger, tracker, messages)
+        searcher = RayExecutor(scheduler, chain, share, display)
+        with _stopping_on_signals(searcher.stop, messages) as received, display.live:
+            searcher.sweep()
+    return received[0] if received else None
+
+
+@contextmanager
+def _stopping_on_signals(stop: Callable[[], None], messages: Console) -> Iterator[list[int]]:
+    """The first Ctrl-C or SIGTERM lets the runs save checkpoints. A second one does not wait."""
+    received: list[int] = []
+
+    def handle(number: int, frame: object) -> None:
+        if received:
+            raise Stopped(number)
+        received.append(number)
+        stop()
+        messages.print("Saving checkpoints. Press Ctrl-C again to stop without them.")
+
+    is_main = threading.current_thread() is threading.main_thread()
+    before = {s: signal.signal(s, handle) for s in (signal.SIGINT, signal.SIGTERM) if is_main}
+    try:
+        yield received
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _manifest(
+    study: Study, scheduler: Scheduler, out: Path, store: Store, hardware: Hardware
+) -> Manifest:
+    jobs = [jobs[0] for jobs in scheduler.jobs.values()]
+    design = study.design
+    return Manifest(
+        name=study.name,
+        question=design.question,
+        note=design.note,
+        store=store.uri if store.is_remote else os.path.relpath(store.local, out.resolve()),
+        arms=tuple(arm.info for arm in study.arms),
+        reference=study.reference,
+        seeds=study.seeds,
+        selection_stage=scheduler.selection[0],
+        selection_split=scheduler.selection[1],
+        reported_split=scheduler.reported,
+        margin=design.margin,
+        ensemble=design.ensemble,
+        synthetic=any(job.settings.data == "demo" for job in jobs),
+        wandb=design.wandb.model_dump() if design.wandb else None,
+        study=study.given,
+        versions={"python": platform.python_version()} | {n: version(n) for n in _LIBRARIES},
+        hardware={
+            "device": hardware.device,
+            "name": hardware.name,
+            "precision": ", ".join(sorted({job.settings.precision for job in jobs})),
+        },
+    )

@@ -1,0 +1,83 @@
+"""Taking a run's model out of its study."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.analysis.findings import Findings
+from harness.analysis.results import Results
+from harness.cli.console import say
+from harness.errors import InputError
+from harness.model.hardware import detect
+from harness.model.model import QAModel
+from harness.settings import Settings
+from harness.stages.context import build_model
+from harness.stages.fitted import Fitted
+from harness.store.ledger import RunEntry
+from harness.store.store import Store
+from harness.study.fields import build
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Which of a study's models to take."""
+
+    arm: str | None = None
+    seed: int | None = None
+    stage: str = "adapted"
+
+    def runs(self, results: Results) -> list[RunEntry]:
+        """The arm's finished runs, by seed."""
+        findings = Findings(results)
+        if self.arm is None and len(findings.runs) > 1:
+            raise InputError(f"say which arm with --arm: {', '.join(findings.runs)}.")
+        arm = self.arm or next(iter(findings.runs))
+        if arm not in findings.runs:
+            arm, split = findings.resolve(arm), results.manifest.selection_split
+            say(f"{arm} is the grid's best point on {split}.", stderr=True)
+        if not (runs := findings.scored(arm)):
+            raise InputError(f"{results.folder} has no finished run of {arm}.")
+        if self.stage == "zero_shot" and findings.setting(arm, "train.mix_ood"):
+            raise InputError(f"{arm} trained on ood_train, so it has no zero-shot model.")
+        return runs
+
+    def run(self, results: Results) -> RunEntry:
+        runs = self.runs(results)
+        seed = results.manifest.seeds[0] if self.seed is None else self.seed
+        if not (run := next((run for run in runs if run.seed == seed), None)):
+            raise InputError(
+                f"{results.folder} has no finished run of {runs[0].arm} on seed {seed}."
+            )
+        if not self.fitted(run).has_weights:
+            raise InputError(f"{run.run} diverged before its first checkpoint, so it has no model.")
+        return run
+
+    def fitted(self, run: RunEntry) -> Fitted:
+        adapted = {role: record for role, record in run.stages.items() if record.kind == "adapt"}
+        return Fitted(run.stages["train"], adapted if self.stage == "adapted" else {})
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    model: QAModel
+    """Its weights are not set yet."""
+    fitted: Fitted
+    store: Store
+    settings: Settings
+    encoder_folder: Path
+
+    @classmethod
+    def load(cls, store: Store, run: RunEntry, fitted: Fitted) -> "StoredModel":
+        encoder = run.stages["encoder"]
+        if not all(map(store.is_whole, (encoder, *fitted.records))):
+            raise InputError(
+                f"the weights of {run.run} were freed or are damaged. `harness run --weights` "
+                "makes them again."
+            )
+        encoder_folder = store.folder(encoder)
+        hardware = detect()
+        precision = run.settings["precision"] if hardware.native_bf16 else "fp32"
+        settings = build(Settings, run.settings | {"precision": precision, "compile": False})
+        is_adapted = fitted.adapted or settings.train.mix_ood
+        say(f"Using {run.run}, {'adapted' if is_adapted else 'zero-shot'}.", stderr=True)
+        model = build_model(encoder_folder, settings, run.seed, hardware.device)
+        return cls(model, fitted, store, settings, encoder_folder)

@@ -1,0 +1,1 @@
+"""What runs a study: the stage cache, the scheduler and the executors."""

@@ -1,0 +1,144 @@
+"""How much of the machines each trial gets."""
+
+import math
+import os
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+import torch
+
+from harness.errors import InputError
+from harness.model.decoding import predict_spans
+from harness.stages.context import RunContext
+from harness.stages.run_spec import RunCallback, RunSpec
+from harness.stages.train import build_method
+from harness.store.store import Store
+from harness.study.design import Resources
+from harness.training.trainer import Trainer
+
+Node = dict[str, float]
+"""A machine's `CPU` and `GPU` counts, and its `memory` in bytes."""
+
+_CGROUP = Path("/sys/fs/cgroup")
+_MOST_TRIALS_A_GPU = 8
+_CUDA_CONTEXT_BYTES = 800 << 20
+
+
+@dataclass(frozen=True)
+class Share:
+    cpus: int
+    gpus: float
+
+    def slots(self, nodes: list[Node]) -> int:
+        """How many trials of this size the machines hold at once."""
+        slots = 0
+        for node in nodes:
+            by_gpu = node.get("GPU", 0) * math.floor(1 / self.gpus) if self.gpus else math.inf
+            slots += int(min(node.get("CPU", 0) // self.cpus, by_gpu))
+        return slots
+
+
+def this_machine() -> Node:
+    """What this process may use, which under SLURM or `taskset` is less than the machine has."""
+    process = psutil.Process()
+    cores = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count()
+    machine = {"CPU": cores or 1, "memory": psutil.virtual_memory().total}
+    # A container's limits. Each file says `max` if there is none.
+    with suppress(OSError, ValueError):
+        quota, period = map(int, (_CGROUP / "cpu.max").read_text().split())
+        machine["CPU"] = min(machine["CPU"], max(quota // period, 1))
+    with suppress(OSError, ValueError):
+        machine["memory"] = min(machine["memory"], int((_CGROUP / "memory.max").read_text()))
+    return {"GPU": torch.cuda.device_count(), **machine}
+
+
+def check_resources(asked: Resources, nodes: list[Node]) -> None:
+    if asked.gpus and not any(node.get("GPU") for node in nodes):
+        raise InputError(f"resources.gpus is {asked.gpus:g}, but there is no GPU.")
+    if not Share(asked.cpus or 1, asked.gpus or 0).slots(nodes):
+        raise InputError(f"resources.cpus is {asked.cpus}, but no machine has that many cores.")
+
+
+def choose_share(
+    asked: Resources, nodes: list[Node], runs: int, footprint: float | None, memory: float = 1
+) -> Share:
+    """`footprint` is the part of a GPU's memory that a trial needs, or None without GPUs.
+    `memory` is the bytes that it needs on a CPU.
+
+    `runs` counts the whole study, not what is left of it: a resumed study must get the same
+    threads, since their number changes the last bits of a result.
+    """
+    at_once, gpus = min(runs, asked.parallel or runs), asked.gpus or 0.0
+    if footprint is not None:
+        with_gpus = [node for node in nodes if node.get("GPU")]
+        fit = math.floor(0.9 / footprint)
+        fed = min(int(node["CPU"] // (asked.cpus or 1) // node["GPU"]) for node in with_gpus)
+        needed = math.ceil(at_once / sum(node["GPU"] for node in with_gpus))
+        # Ray counts in ten-thousandths.
+        gpus = math.floor(1e4 / max(min(fit, fed, needed, _MOST_TRIALS_A_GPU), 1)) / 1e4
+    if asked.cpus or gpus:
+        return Share(asked.cpus or 1, gpus)
+    # One process a core does the most work. Cores become threads only if they would stand idle,
+    # for want of runs or of memory.
+    sizes = range(min(int(node["CPU"]) for node in nodes), 0, -1)
+    idle = next((n for n in sizes if Share(n, 0).slots(nodes) >= at_once), 1)
+    crowded = max(math.ceil(n["CPU"] * memory / n.get("memory", math.inf)) for n in nodes)
+    return Share(min(max(idle, crowded), sizes[0]), 0)
+
+
+def cpu_memory(job: RunSpec) -> float:
+    """Roughly the bytes that a run takes on a CPU: its libraries, weights and activations."""
+    model, settings = job.inputs.encoder.facts, job.settings
+    length = settings.windows.length
+    per_token = model["layers"] * (80 * model["width"] + 12 * model["heads"] * length)
+    weights = (28 if settings.train.average else 24) * model["parameters"]
+    return float(1e9 + weights + settings.train.batch_size * length * per_token)
+
+
+def larger_share(gpus: float) -> float | None:
+    """The next share to try after running out of memory. None if it had the whole GPU."""
+    return 1 / max(math.floor(1 / gpus) // 2, 1) if 0 < gpus < 1 else None
+
+
+def heaviest(jobs: list[RunSpec]) -> list[RunSpec]:
+    """One job for each shape that could decide the footprint."""
+    shapes: dict[Any, RunSpec] = {}
+    for job in jobs:
+        if job.config.needs_types:  # Types may not exist yet, and discriminators weigh little.
+            settings = replace(job.settings, method="baseline", probes=False)
+            job = replace(job, config=replace(job.config, settings=settings, options={}))
+        settings = job.settings
+        sizes: list[Any] = [settings.train.batch_size, settings.windows.length, settings.precision]
+        sizes += settings.head, settings.head_width, settings.head_depth, settings.train.average > 0
+        sizes += (value for value in job.config.options.values() if isinstance(value, int | str))
+        shapes[job.inputs.encoder.digest, settings.method, *sizes] = job
+    return list(shapes.values())
+
+
+def take_worst_steps(job: RunSpec, store: Store) -> None:
+    """Train and predict on the longest windows."""
+    context = RunContext(job, store, RunCallback())
+    windows = context.training_windows
+    longest = windows[np.argsort(-windows.lengths)[:512]]
+    trainer = Trainer(build_method(context, context.fresh_model(), {}, longest), job.settings.train)
+    trainer.step()
+    trainer.step()
+    predict_spans(trainer.model, longest)
+
+
+def measure_footprint(jobs: list[RunSpec], store: Store) -> float:
+    """The largest part of this GPU's memory that any of the jobs needs."""
+    peak = 0
+    for job in jobs:
+        torch.cuda.empty_cache()
+        torch.cuda.reset_peak_memory_stats()
+        try:
+            take_worst_steps(job, store)
+        except Exception:  # The run itself will report what is wrong with it.
+            return 1.0
+        peak = max(peak, torch.cuda.max_memory_reserved())
+    return float((peak + _CUDA_CONTEXT_BYTES) / torch.cuda.get_device_properties(0).total_memory)

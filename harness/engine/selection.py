@@ -1,0 +1,55 @@
+"""What a study chooses on, and the check that its arms can share that and a reported split."""
+
+from harness.errors import InputError
+from harness.stages.run_spec import RunSpec
+from harness.store.ledger import Stage
+from harness.study.load import Study
+
+Selection = tuple[Stage, str]
+
+
+def selection(study: Study, by_arm: dict[str, list[RunSpec]]) -> Selection:
+    """The stage and the split that grid points and a search's winners are chosen on."""
+    reported = {job.inputs.reported: arm for arm, jobs in by_arm.items() for job in jobs}
+    if len(reported) > 1:
+        told = ", but ".join(f"{arm} would report {split}" for split, arm in reported.items())
+        raise InputError(f"the arms' data must end with the same labelled split: {told}.")
+    jobs = [job for jobs in by_arm.values() for job in jobs]
+    split = _split(study, jobs)
+    return _stage(study, jobs, split), split
+
+
+def _split(study: Study, jobs: list[RunSpec]) -> str:
+    asked = study.design.search.objective.split
+    usable = [s for s in ("ood_val", "id_val") if all(job.inputs.labelled(s) for job in jobs)]
+    if asked not in (*usable, None):
+        raise InputError(f"search.objective needs the split {asked}, with answers, in every arm.")
+    has_grid = len({arm.info.family for arm in study.arms}) < len(study.arms)
+    if not usable and (has_grid or any(arm.info.searched for arm in study.arms)):
+        raise InputError(
+            "a grid or a search needs the split ood_val or id_val, with answers, in every arm: "
+            "nothing is chosen on the test split."
+        )
+    return asked or (usable or ["ood_val"])[0]
+
+
+def _stage(study: Study, jobs: list[RunSpec], split: str) -> Stage:
+    objective = study.design.search.objective
+    mixes = any(job.settings.train.mix_ood for job in jobs)
+    may_adapt = split == "ood_val" or (mixes and not objective.split)
+    stage = objective.stage or ("adapted" if may_adapt else "zero_shot")
+    if stage == "adapted":
+        return stage
+    if mixes:
+        raise InputError(
+            "search.objective is zero-shot, but with train.mix_ood no run is that. Set its stage "
+            "to adapted, or give the arms that mix a study of their own."
+        )
+    for arm in study.arms:
+        for name, varied in arm.space.ranges().items():
+            if name.startswith("adapt.") and varied.kind != "grid":
+                raise InputError(
+                    f"{arm.info.name} searches {name}, which cannot change the objective, "
+                    f"zero-shot F1 on {split}. Set search.objective.stage to adapted."
+                )
+    return stage

@@ -1,0 +1,62 @@
+"""From logits to each question's best span."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import max_pool1d, pad
+
+from harness.model.batch import Batch, in_batches, upload
+from harness.model.encoder import PretrainedQA
+from harness.model.model import QAModel, evaluating
+from harness.model.windows import Ints, Windows
+
+Tick = Callable[[int], None]
+"""Told how many tokens were just processed. It may raise to stop the work."""
+
+
+def best_spans(logits: Tensor, batch: Batch, shortest: int, longest: int) -> tuple[Tensor, Tensor]:
+    """Each window's best start_logit + end_logit with both ends in the context.
+
+    logits [T, 2] -> scores [B] (-inf where no span fits), positions [B, 2]
+    """
+    windows = batch.windows
+    first = upload(windows.context_start, batch.device)[:, None]
+    stop = upload(windows.context_start + windows.context_length, batch.device)[:, None]
+    position = torch.arange(batch.layout.longest, device=batch.device)
+    outside = (position < first) | (position >= stop)
+    start, end = batch.layout.pad(logits).masked_fill(outside[..., None], -torch.inf).unbind(-1)
+    # For each start, a sliding maximum finds the best of the ends that it allows.
+    ends = pad(end, (0, longest - 1), value=-torch.inf)[:, None, shortest - 1 :]
+    best_end, where = max_pool1d(ends, longest - shortest + 1, stride=1, return_indices=True)
+    scores, begin = (start + best_end[:, 0]).max(dim=1)
+    finish = where[:, 0].gather(1, begin[:, None])[:, 0] + shortest - 1
+    return scores, torch.stack([begin, finish], dim=1)
+
+
+def predict_spans(
+    model: QAModel | PretrainedQA,
+    windows: Windows,
+    shortest: int = 1,
+    longest: int = 30,
+    tick: Tick = lambda tokens: None,
+) -> Ints:
+    """[Q, 2] each question's first and last answer token in its passage, or -1 if it has none."""
+    answers = np.full((len(windows.tokens.passage), 2), -1)
+    if not len(windows):
+        return answers
+    # Neighbours of like length waste the least wherever a batch is padded.
+    windows = windows[np.argsort(windows.lengths, kind="stable")]
+    found = []
+    with evaluating(model):
+        for batch in in_batches(windows, model.device):
+            found.append(best_spans(model(batch), batch, shortest, longest))
+            tick(batch.layout.tokens)
+    scores, spans = (torch.cat(column).cpu().numpy() for column in zip(*found, strict=True))
+    spans += (windows.first - windows.context_start)[:, None]
+    ranked = np.lexsort((windows.first, -scores, windows.question))
+    ranked = ranked[np.isfinite(scores[ranked])]
+    questions, best = np.unique(windows.question[ranked], return_index=True)
+    answers[questions] = spans[ranked[best]]
+    return answers

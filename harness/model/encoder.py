@@ -1,0 +1,143 @@
+"""Hugging Face models, run on batches that have no padding."""
+
+import inspect
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from harness.model.batch import Batch, upload
+from harness.model.dropout import Dropout
+from harness.model.hardware import CPU
+from harness.model.layers import layers_of, run_compiled, run_layers
+from harness.model.streams import seeded
+
+
+def first_position(model: Any) -> int:
+    """0, but RoBERTa counts its positions from just after its padding index."""
+    return int(getattr(getattr(model.base_model, "embeddings", None), "padding_idx", -1) + 1)
+
+
+def longest_input(model: Any) -> int:
+    """The most tokens that a transformers model takes."""
+    positions = getattr(model.config, "max_position_embeddings", -1)
+    return int(positions - first_position(model)) if positions > 0 else 1 << 30
+
+
+def separate_layers(model: Any) -> list[nn.Module]:
+    """A transformers model's layers. Empty if they share their weights, as ALBERT's do."""
+    stacks = (module for module in model.modules() if isinstance(module, nn.ModuleList))
+    return next((list(s) for s in stacks if len(s) == model.config.num_hidden_layers), [])
+
+
+def _in_full_precision(norm: nn.Module, inputs: tuple[Tensor]) -> Tensor:
+    """On a CPU, LayerNorm sums its weights' gradients in its input's precision: bf16 ruins them."""
+    return inputs[0].float() if inputs[0].dtype == torch.bfloat16 else inputs[0]
+
+
+class Unpadded(nn.Module):
+    """Runs a transformers model on a `Batch`, and gives its outputs as one row a token.
+
+    A model that `layers_of` does not know runs its own forward pass, padded to the batch's longest
+    window. `compiled` is for a known one, on a GPU and in bf16.
+    """
+
+    def __init__(self, model: Any, precision: str = "fp32", compiled: bool = False) -> None:
+        super().__init__()
+        self.model, self.precision, self.compiled = model, precision, compiled
+        self.layers = layers_of(model.base_model)
+        self._has_segments = "token_type_ids" in inspect.signature(model.forward).parameters
+        for parent in list(model.modules()):
+            for name, child in parent.named_children():
+                if type(child) is nn.Dropout:
+                    setattr(parent, name, Dropout(child.p).train(child.training))
+                elif type(child) is nn.LayerNorm and not self.layers:
+                    child.register_forward_pre_hook(_in_full_precision)
+
+    @property
+    def device(self) -> torch.device:
+        return torch.device(self.model.device)
+
+    def autocast(self) -> torch.autocast:
+        enabled = self.precision == "bf16"
+        return torch.autocast(self.device.type, torch.bfloat16, enabled, cache_enabled=False)
+
+    def packed(self, batch: Batch) -> list[Tensor]:
+        """The embeddings, then each layer's states: [T, width] each."""
+        positions = upload(batch.layout.positions + first_position(self.model), batch.device)
+        inputs = {name: row[None] for name, row in self._inputs(batch).items()}
+        embedded = self.model.base_model.embeddings(**inputs, position_ids=positions[None])[0]
+        given = self.layers, embedded, batch.layout, self.model.training
+        with self.autocast():
+            if self.compiled:
+                return [embedded, *run_compiled(*given, longest_input(self.model))]
+            return [embedded, *run_layers(*given)]
+
+    def padded(self, batch: Batch, **options: Any) -> Any:
+        """The model's own output, whose tensors are [B, L, ...]."""
+        fills = {"input_ids": self.model.config.pad_token_id or 0, "token_type_ids": 0}
+        inputs = {n: batch.layout.pad(row, fills[n]) for n, row in self._inputs(batch).items()}
+        with self.autocast():
+            return self.model(**inputs, attention_mask=batch.layout.mask.long(), **options)
+
+    def _inputs(self, batch: Batch) -> dict[str, Tensor]:
+        segments = {"token_type_ids": batch.segments} if self._has_segments else {}
+        return {"input_ids": batch.ids} | segments
+
+
+class Encoder(Unpadded):
+    @classmethod
+    def load(
+        cls,
+        folder: Path,
+        precision: str = "fp32",
+        dropout: float = 0.1,
+        attention_dropout: float | None = None,
+        compiled: bool = False,
+    ) -> "Encoder":
+        # Importing transformers' models takes seconds, which planning a study should not pay.
+        from transformers import AutoConfig, AutoModel
+
+        config = AutoConfig.from_pretrained(folder)
+        attention = dropout if attention_dropout is None else attention_dropout
+        rates = dict.fromkeys(("dropout", "hidden_dropout_prob"), dropout)
+        rates |= dict.fromkeys(("attention_dropout", "attention_probs_dropout_prob"), attention)
+        config.update({name: rate for name, rate in rates.items() if hasattr(config, name)})
+        model = AutoModel.from_pretrained(folder, config=config, dtype=torch.float32)
+        if hasattr(model, "pooler"):
+            model.pooler = None
+        return cls(model, precision, compiled)
+
+    @property
+    def width(self) -> int:
+        return int(self.model.config.hidden_size)
+
+    def forward(self, batch: Batch) -> list[Tensor]:
+        """The embeddings, then each layer's states: [T, width] each."""
+        if self.layers:
+            return self.packed(batch)
+        output = self.padded(batch, output_hidden_states=True)
+        return [batch.layout.unpad(layer) for layer in output.hidden_states]
+
+    def reinit_top_layers(self, count: int, seed: int) -> None:
+        """Initialise the last `count` layers afresh, as transformers would a new model's."""
+        from transformers import AutoModel
+
+        with seeded(seed, "fresh layers", device=CPU):
+            fresh = AutoModel.from_config(self.model.config)
+        pairs = list(zip(separate_layers(self.model), separate_layers(fresh), strict=True))
+        for layer, new in pairs[len(pairs) - count :]:
+            layer.load_state_dict(new.state_dict())
+
+
+class PretrainedQA(Unpadded):
+    """Any `...ForQuestionAnswering` model."""
+
+    def forward(self, batch: Batch) -> Tensor:
+        """[T, 2] start and end logits."""
+        if self.layers:
+            logits: Tensor = self.model.qa_outputs(self.packed(batch)[-1].float())
+            return logits
+        output = self.padded(batch)
+        return batch.layout.unpad(torch.stack([output.start_logits, output.end_logits], -1)).float()

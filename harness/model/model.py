@@ -1,0 +1,74 @@
+"""The QA model: an encoder, a span head, and L_QA."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from harness.model.batch import Batch, Layout, with_filler
+from harness.model.encoder import Encoder
+from harness.model.hardware import CPU
+from harness.model.streams import seeded
+
+
+class SpanHead(nn.Module):
+    """[T, width] -> [T, 2] start and end logits."""
+
+    def __init__(self, width: int, hidden: tuple[int, ...] = ()) -> None:
+        super().__init__()
+        widths = (width, *hidden)
+        self.hidden = nn.ModuleList(nn.Linear(*sizes) for sizes in pairwise(widths))
+        self.out = nn.Linear(widths[-1], 2)
+        # As transformers initialises its own span heads.
+        nn.init.normal_(self.out.weight, std=0.02)
+        nn.init.zeros_(self.out.bias)
+
+    def forward(self, states: Tensor, low_precision: bool = False) -> Tensor:
+        """Under bf16 many logits would tie, so the last layer keeps fp32 unless `low_precision`."""
+        tokens, exact = len(states), self.out.weight.dtype
+        for layer in self.hidden:
+            states = layer(with_filler(states)).relu()
+        if low_precision:
+            return self.out.forward(states)[:tokens].to(exact)
+        with torch.autocast(states.device.type, enabled=False):
+            return self.out.forward(states[:tokens].to(exact))
+
+
+class QAModel(nn.Module):
+    def __init__(self, encoder: Encoder, seed: int, hidden: tuple[int, ...] = ()) -> None:
+        super().__init__()
+        self.encoder = encoder
+        with seeded(seed, "head", device=CPU):
+            self.head = SpanHead(encoder.width, hidden)
+
+    @property
+    def device(self) -> torch.device:
+        return self.encoder.device
+
+    def forward(self, batch: Batch) -> Tensor:
+        """[T, 2] start and end logits."""
+        with self.encoder.autocast():
+            return self.head.forward(self.encoder(batch)[-1])
+
+
+def span_loss(logits: Tensor, layout: Layout, labels: Tensor) -> Tensor:
+    """L_QA of each window: the mean of the start and end cross-entropies over its real tokens.
+
+    logits [T, 2], labels [B, 2] -> [B]
+    """
+    log_p = layout.pad(logits, -torch.inf).mT.log_softmax(dim=2)
+    return -log_p.gather(2, labels[..., None]).mean(dim=(1, 2))
+
+
+@contextmanager
+def evaluating(module: nn.Module) -> Iterator[None]:
+    """No dropout and no gradients, for a while."""
+    was_training = module.training
+    module.eval()
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        module.train(was_training)

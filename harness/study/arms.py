@@ -1,0 +1,216 @@
+"""From a study's `arms` and `ablate` to one arm for each configuration or search."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import reduce
+from itertools import combinations, product
+from typing import Any
+
+from harness.errors import InputError, unknown
+from harness.methods.registry import Plugin, methods
+from harness.settings import Settings
+from harness.store.ledger import ArmInfo
+from harness.study.design import Design, listed
+from harness.study.fields import settings_of
+from harness.study.space import INTERVALS, Config, Range, Space, flatten, known_settings, overlaid
+
+MAX_ARMS = 10_000
+MAX_RUNS = 100_000
+
+
+@dataclass(frozen=True)
+class Arm:
+    info: ArmInfo
+    space: Space
+    corners: tuple[Config, ...]
+    """A fixed arm's one configuration, or a searched arm's extremes."""
+    start: tuple[dict[str, Any], ...] = ()
+    """Values for a search to try first."""
+
+
+@dataclass(frozen=True)
+class _Family:
+    name: str
+    own: dict[str, Any]
+    tune: Any
+    start: Any
+    base: str | None = None
+    changes: tuple[str, ...] = ()
+
+
+@contextmanager
+def within(place: str) -> Iterator[None]:
+    """Say where in the study any problem lies."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
+
+
+def expand(design: Design, shared: dict[str, Any], plugins: tuple[Plugin, ...]) -> list[Arm]:
+    """`shared` holds the study's own settings, by dotted name."""
+    families = _families(design, shared, plugins)
+    spaces = {
+        f.name: Space(overlaid(shared, f.own), plugins, frozenset(f.own) if f.tune else None)
+        for f in families
+    }
+    used: set[str] = set()
+    for family in families:
+        with within(f"arm {family.name}"):
+            used.update(names := spaces[family.name].method_names())
+            # A change of method leaves behind those of the base arm's options that it lacks.
+            inherited = (
+                next(f.own for f in families if f.name == family.base) if family.changes else {}
+            )
+            own = [
+                key for key, value in family.own.items() if (key, value) not in inherited.items()
+            ]
+            _check_options(own, set(names), plugins)
+    _check_options(list(shared), used, plugins)
+    _check_size(design, list(spaces.values()))
+    arms = []
+    for family in families:
+        with within(f"arm {family.name}"):
+            arms += _grid_points(family, spaces[family.name])
+    name, count = Counter(arm.info.name for arm in arms).most_common(1)[0]
+    if count > 1:
+        raise InputError(f"two arms are named {name!r}.")
+    return arms
+
+
+def _families(design: Design, shared: dict[str, Any], plugins: tuple[Plugin, ...]) -> list[_Family]:
+    known = known_settings(plugins)
+    method = shared.get("method", Settings.method)
+    families = {}
+    for name, tree in (design.arms or {method if isinstance(method, str) else "arm": {}}).items():
+        with within(f"arm {name}"):
+            tree = dict(tree or {})
+            for key in tree.keys() & Design.model_fields.keys():
+                raise InputError(f"{key} belongs to the whole study, so an arm cannot set it.")
+            tune, start = tree.pop("tune", False), tree.pop("start", [])
+            if not isinstance(tune, bool):
+                raise InputError(f"tune must be true or false, but is {tune!r}.")
+            own = flatten(tree, known)
+            # Otherwise `adversarial: {}` would train the baseline under another name.
+            if "method" not in shared | own and (named := _method_named(name, plugins)):
+                own["method"] = named
+            is_base = design.ablate is not None and design.ablate.base == name
+            families[name] = _Family(name, own, tune, start, name if is_base else None)
+    if (ablate := design.ablate) is None:
+        return list(families.values())
+    if ablate.base not in families:
+        raise unknown("arm for ablate.base:", ablate.base, families)
+    base, changes = families[ablate.base], {}
+    for name, tree in ablate.changes.items():
+        with within(f"ablate.changes.{name}"):
+            changes[name] = flatten(tree, known)
+    most = len(changes) if ablate.design == "factorial" else 1
+    if 2**most > MAX_ARMS:
+        raise InputError(f"a factorial of {most} changes is over the limit of {MAX_ARMS:,} arms.")
+    changed = []
+    for names in (c for size in range(1, most + 1) for c in combinations(changes, size)):
+        own = reduce(overlaid, (changes[name] for name in names), base.own)
+        changed.append(_Family("+".join((base.name, *names)), own, base.tune, [], base.name, names))
+    return [*families.values(), *changed]
+
+
+def _method_named(arm: str, plugins: tuple[Plugin, ...]) -> str | None:
+    if arm in methods(plugins):
+        return arm
+    # `linear` and `mlp` also name the heads, which a baseline may well vary.
+    words = {word for name in methods(plugins) for word in name.lower().split("-")}
+    words -= {Settings.method, "linear", "mlp"}
+    first = re.split("[^a-z]", arm.lower())[0]
+    shortened = len(first) > 2 and any(word.startswith(first) for word in words)
+    if shortened or get_close_matches(first, words, cutoff=0.8):
+        raise InputError(
+            f"its name suggests a method, but it would train the {Settings.method}. Set its "
+            f"method to one of {', '.join(methods(plugins))}."
+        )
+    return None
+
+
+def _check_options(keys: list[str], names: set[str], plugins: tuple[Plugin, ...]) -> None:
+    for key in keys:
+        owners = [name for name, m in methods(plugins).items() if key in settings_of(m.Options)]
+        if owners and names.isdisjoint(owners):
+            raise InputError(
+                f"{key} is not a setting of {' or '.join(sorted(names))}. It belongs to "
+                f"{', '.join(owners)}."
+            )
+
+
+def _check_size(design: Design, spaces: list[Space]) -> None:
+    arms = runs = 0
+    for space in spaces:
+        ranges = space.ranges().values()
+        points = math.prod(len(r.values) for r in ranges if r.kind == "grid")
+        searched = any(r.kind != "grid" for r in ranges)
+        search_runs = searched * (design.search.budget or 0) * len(design.search.seed_list)
+        arms += points
+        runs += points * (len(listed(design.seeds)) + search_runs)
+    if arms > MAX_ARMS or runs > MAX_RUNS:
+        raise InputError(
+            f"the study has {arms:,} arms and {runs:,} runs. The limits are {MAX_ARMS:,} arms and "
+            f"{MAX_RUNS:,} runs."
+        )
+
+
+def _grid_points(family: _Family, space: Space) -> list[Arm]:
+    ranges = space.ranges()
+    grids = {name: r.values for name, r in ranges.items() if r.kind == "grid"}
+    arms: dict[str, Arm] = {}
+    for values in product(*grids.values()):
+        point = dict(zip(grids, values, strict=True))
+        fixed = space.fixing(point)
+        corners = list(fixed.corners())
+        reached = set().union(*(names for _, names in corners))
+        # A grid that does not apply, such as λ for a baseline, makes no further arms.
+        point = {name: value for name, value in point.items() if name in reached}
+        searched = {name: ranges[name] for name in reached - grids.keys()}
+        label = ",".join(f"{name}={_spelt(value)}" for name, value in point.items())
+        info = ArmInfo(
+            name=f"{family.name}[{label}]" if point else family.name,
+            family=family.name,
+            point=point,
+            base=family.base,
+            changes=family.changes,
+            searched=bool(searched),
+        )
+        if family.tune and not searched:
+            raise InputError("tune has nothing to search, as the arm fixes all that it would vary.")
+        configs = tuple(config for config, _ in corners)
+        arms[info.name] = Arm(info, fixed, configs, _start_points(family.start, searched, space))
+    return list(arms.values())
+
+
+def _start_points(given: Any, ranges: dict[str, Range], space: Space) -> tuple[dict[str, Any], ...]:
+    points = given if isinstance(given, list) else [given]
+    if not all(isinstance(point, dict) for point in points):
+        raise InputError("start must be a list of settings, such as [{lambda_adv: 0.3}].")
+    points = [flatten(point, known_settings(space.plugins)) for point in points]
+    for name, value in (item for point in points for item in point.items()):
+        if name not in ranges:
+            raise InputError(f"start gives {name}, which this arm does not search.")
+        kind, values = ranges[name].kind, ranges[name].values
+        is_number = isinstance(value, int if kind == "int" else int | float)
+        inside = (
+            is_number and values[0] <= value <= values[1] if kind in INTERVALS else value in values
+        )
+        if not inside:
+            raise InputError(f"start has {name} = {value!r}, outside its {kind} {list(values)}.")
+    return tuple(points)
+
+
+def _spelt(value: Any) -> str:
+    """A value as a study file would give it."""
+    if isinstance(value, bool | None):
+        return {True: "true", False: "false", None: "null"}[value]
+    if isinstance(value, list | dict):
+        return "+".join(map(_spelt, value.values() if isinstance(value, dict) else value))
+    return str(value)

@@ -1,0 +1,82 @@
+"""A whole study, read and checked."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+from tokenize import open as open_source
+from typing import Any
+
+from harness.errors import InputError, unknown
+from harness.methods.registry import Plugin
+from harness.study.arms import Arm, expand, within
+from harness.study.design import Design, listed, validate
+from harness.study.files import apply_overrides, find_study, read_study
+from harness.study.space import flatten, known_settings
+
+
+@dataclass(frozen=True)
+class Study:
+    name: str
+    base: Path
+    """What its paths are relative to."""
+    design: Design
+    arms: tuple[Arm, ...]
+    reference: str
+    given: dict[str, Any]
+    """The file's contents, after overrides."""
+
+    @property
+    def seeds(self) -> tuple[int, ...]:
+        return listed(self.design.seeds)
+
+    @property
+    def runs(self) -> int:
+        """Its runs in all, counting one for each configuration that a search may try."""
+        searched = sum(arm.info.searched for arm in self.arms)
+        return len(self.arms) * len(self.seeds) + searched * (self.design.search.budget or 20)
+
+
+def load_study(source: str | Path | Mapping[str, Any], overrides: Iterable[str] = ()) -> Study:
+    """`source` is a file, a shipped study's name, or a study's contents."""
+    if isinstance(source, Mapping):
+        path, given = Path("study"), json.loads(json.dumps(dict(source), default=str))
+    else:
+        path = find_study(source)
+        given = read_study(path)
+    apply_overrides(given, overrides)
+    with within(str(path)):
+        return _checked(given, path.stem, path.parent.resolve())
+
+
+def _checked(given: dict[str, Any], stem: str, base: Path) -> Study:
+    parts = {k: v for k, v in given.items() if k in Design.model_fields and v is not None}
+    design = validate(Design, parts)
+    plugins = tuple(_plugin(base / Path(name).expanduser()) for name in design.plugins)
+    known = known_settings(plugins)
+    settings = {key: value for key, value in given.items() if key not in Design.model_fields}
+    names = {name.split(".")[0] for name in known}
+    for key in settings.keys() - names:
+        if get_close_matches(key, Design.model_fields):
+            raise unknown("setting", key, [*Design.model_fields, *names])
+    arms = expand(design, flatten(settings, known), plugins)
+
+    choices = [name for arm in arms for name in (arm.info.name, arm.info.family)]
+    reference = design.reference or (design.ablate.base if design.ablate else arms[0].info.family)
+    if reference not in choices:
+        raise unknown("arm for reference:", reference, set(choices))
+    if shared := set(listed(design.seeds)) & set(design.search.seed_list):
+        raise InputError(
+            f"seed {min(shared)} is in both seeds and search.seeds. A search's winner must be "
+            "confirmed on seeds that the search never used."
+        )
+    return Study(design.name or stem, base, design, tuple(arms), reference, given)
+
+
+def _plugin(path: Path) -> Plugin:
+    try:
+        with open_source(path) as file:
+            return Plugin(str(path), file.read())
+    except (OSError, SyntaxError, UnicodeDecodeError) as error:
+        raise InputError(f"plugins: cannot read {path}: {error}") from None

@@ -1,1 +1,0 @@
-"""Scheduling with Ray Tune and searching with Optuna."""
