@@ -15,10 +15,11 @@ import tempfile
 import time
 from pathlib import Path
 
-from harness.data.sources import sources_of
-from harness.stages.chain import StageCache
-from harness.stages.pretrained import Pretrained, encoder_stage
 from harness.stages.texts import questions_stage, tokens_stage
+
+from harness.data.sources import sources_of
+from harness.engine.cache import StageCache
+from harness.model.pretrained import Pretrained, encoder_stage
 from harness.store.store import Store
 
 

@@ -5,12 +5,14 @@ values against the same definitions, and builds the JSON Schema from them.
 """
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeVar
+from typing import Literal, TypeVar
 
 T = TypeVar("T")
 
 SPLITS = ("id_train", "id_val", "ood_train", "ood_val", "ood_test")
 SCORED_SPLITS = ("id_val", "ood_val", "ood_test")
+Precision = Literal["auto", "bf16", "fp32"]
+Adaptation = Literal["finetune", "head", "none"]
 HEAD_LR = 0.01
 OTHER_DOMAINS = "*"
 """Names the adapted head for domains that have no support set of their own."""
@@ -59,7 +61,7 @@ class Train:
 
 @dataclass(frozen=True, kw_only=True)
 class Adapt:
-    kind: Literal["finetune", "head", "none"] | None = setting(None, "Unset: the method's own.")
+    kind: Adaptation | None = setting(None, "Unset: the method's own.")
     lr: float | None = setting(
         None, "Unset: `train.lr` for finetune; `inner_lr`, or else 0.01, for head.", gt=0
     )
@@ -88,7 +90,7 @@ class Settings:
     """One configuration, apart from its method's own options."""
 
     method: str = setting("baseline", "A built-in method or a plug-in's.")
-    data: str | dict[str, Any] = setting("robustqa", "A suite, a folder or a mapping of splits.")
+    data: str | dict[str, object] = setting("robustqa", "A suite, a folder or a mapping of splits.")
     keep_leaks: bool = setting(False, "Also report on questions that an earlier split holds.")
     model: str = setting("distilbert/distilbert-base-uncased", "A Hub name or a folder.")
     head: Literal["linear", "mlp"] = setting("linear", "The span head.")
@@ -97,7 +99,7 @@ class Settings:
     min_answer_tokens: int = setting(1, "2 imitates the course's decoder.", ge=1)
     max_answer_tokens: int = setting(30, "The longest answer.", ge=1)
     probes: bool = setting(False, "Train unused discriminators passively, and probe `h`.")
-    precision: Literal["auto", "bf16", "fp32"] = setting("auto", "auto: bf16 if it is native.")
+    precision: Precision = setting("auto", "auto: bf16 if it is native.")
     compile: bool = setting(False, "On a GPU: flash attention and CUDA graphs. Experimental.")
     windows: Windowing = Windowing()
     train: Train = Train()

@@ -103,7 +103,7 @@ def run_with_kills(arguments, folder, victims, draws, at_most=0.5):
 def main(kills, folder):
     from collections import Counter
 
-    from tests.support import BERT_TINY, InProcess, write_study
+    from tests.support import BERT_TINY, LocalStudy, write_study
 
     folder.mkdir(parents=True)
     study = faulty(folder) | {
@@ -120,7 +120,7 @@ def main(kills, folder):
     victims = [draws.choice(["driver", "worker"]) for _ in range(kills)]
     moments = run_with_kills(["run", write_study(folder, study)], folder, victims, draws, 3.0)
     found = {run.run: run.stages for run in Ledger(folder / "runs/study").entries()[0]}
-    expected = InProcess(study, folder / "undisturbed").run().runs
+    expected = LocalStudy(study, folder / "undisturbed").run().runs
     same = sum(digests(found[name]) == digests(run.stages) for name, run in expected.items())
     print(Counter(victims), Counter(kind for moment in moments for kind in moment))
     print(f"{same} of {len(expected)} runs equal the undisturbed study's in every stage")

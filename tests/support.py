@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import time
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -12,23 +13,25 @@ import polars as pl
 import torch
 import transformers
 
+from harness.cli.stale import staleness
 from harness.data.questions import Questions, from_sources, write_questions
 from harness.data.sources import sources_of
 from harness.data.tokens import Corpus, write_tokens
-from harness.engine.scheduler import Scheduler
+from harness.engine.cache import StageCache
+from harness.engine.executor import LocalExecutor
+from harness.engine.resolve import Resolver
+from harness.engine.resources import Share
+from harness.engine.scheduler import Scheduler, StudyCallback
 from harness.methods import Setup
 from harness.methods.discriminators import Probed
 from harness.methods.registry import methods
 from harness.model.encoder import Encoder
 from harness.model.hardware import detect
 from harness.model.model import QAModel
-from harness.model.windows import Ragged, Template, Tokens, Windows
+from harness.model.template import Template
+from harness.model.windows import Ragged, Tokens, Windows
 from harness.settings import Train, Windowing
-from harness.stages.binding import Resolver
-from harness.stages.chain import StageCache
-from harness.stages.pipeline import compute
-from harness.stages.run_spec import RunCallback, RunResult
-from harness.store.ledger import RunEntry
+from harness.store.ledger import Ledger, RunEntry
 from harness.store.store import Store
 from harness.study.load import load_study
 from harness.training.trainer import Trainer
@@ -68,7 +71,7 @@ def toy_windows(questions=48, domains=("a", "b", "c"), types=("who", "when")):
     asked = [[5 + k, 5 + k, *draws.integers(20, 50, draws.integers(0, 4))] for k in kind]
     first = np.array([draws.integers(len(passage) - 1) for passage in passages])
     tokens = Tokens(
-        template=Template([3], [4], [4], 1),
+        template=Template((3,), (4,), (4,), 1),
         questions=ragged(asked),
         passages=ragged(passages),
         passage=np.arange(questions),
@@ -116,26 +119,35 @@ def corpus_of(rows, tokenizer_file, folder):
     return Corpus(questions, folder, write_tokens(questions, tokenizer_file, folder))
 
 
-class InProcess:
-    """A study's real scheduler, stages and store, with this process as the only worker."""
+class LocalStudy(StudyCallback):
+    """A study's scheduler on the local executor, without the report that `harness.run` writes."""
 
-    def __init__(self, study, folder, stale="ask", watch=None, slots=1, weights=False):
-        self.store = Store(folder / "store").create()
-        loaded = load_study(study)
-        resolver = Resolver(StageCache(self.store, stale), loaded.base, detect(False), weights)
+    def __init__(self, study, folder, stale="ask", weights=False):
+        self.store, loaded = Store(folder / "store").create(), load_study(study)
+        cache = StageCache(self.store, staleness(loaded, stale, Ledger(folder)))
+        resolver = Resolver(loaded, cache, detect(False), weights)
         self.scheduler = Scheduler(loaded, resolver, folder / "search.journal")
-        self.stale, self.watch, self.slots = stale, watch or RunCallback(), slots
+        cache.staleness.stop_asking()
+        self.scheduler.callback = self
+        self.executor = LocalExecutor(self.scheduler, Share(1, 0))
 
-    def run(self, at_most=None):
-        self.computed = 0
-        while self.computed != at_most and (run := self.scheduler.take(self.slots)):
-            try:
-                outcome = compute(run.job, self.store, self.stale, self.watch, run.types_first)
-            except RuntimeError as error:
-                outcome = RunResult("failed", error=str(error))
-            self.computed += not (outcome.reused or run.types_first)
-            self.scheduler.finish(run, outcome)
+    def run(self, at_most=None, stop_at=None):
+        """Stops after `at_most` runs, or at the nth event of a role if `stop_at` is (role, n)."""
+        self.computed, self._at_most, self._stop_at, self._events = 0, at_most, stop_at, Counter()
+        if stop_at:
+            self.executor.report_seconds = 0
+        self.executor.run()
         return self
+
+    def hear(self, run, event):
+        self._events[event.role] += 1
+        if (event.role, self._events[event.role]) == self._stop_at:
+            self.executor.stop()
+
+    def ended(self, run):
+        self.computed += not run.entry.reused
+        if self.computed == self._at_most:
+            self.executor.stop()
 
     @property
     def runs(self):

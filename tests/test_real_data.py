@@ -9,7 +9,7 @@ from harness.data.questions import from_sources
 from harness.data.sources import sources_of
 from harness.data.spans import locate
 from harness.model.encoder import PretrainedQA
-from tests.support import BERT_TINY, InProcess, read_split, write_rows
+from tests.support import BERT_TINY, LocalStudy, read_split, write_rows
 
 SQUAD_MODEL = "distilbert/distilbert-base-cased-distilled-squad"
 
@@ -41,7 +41,7 @@ def test_a_public_squad_model_gets_its_known_scores(real_data, cli, monkeypatch)
 def test_every_duorc_span_is_found_even_after_its_context_is_stripped(real_data, tmp_path):
     file = real_data / "mrqa/DuoRC.jsonl.gz"
     counts = read_split(file, tmp_path / "a")[1]["DuoRC"]
-    assert (counts["questions"], counts["no_span"], counts["repaired"]) == (1501, 0, 0)
+    assert (counts.questions, counts.no_span, counts.repaired) == (1501, 0, 0)
     rows = [json.loads(line) for line in gzip.decompress(file.read_bytes()).splitlines()[1:]]
     stripped = write_rows(tmp_path / "s", [r | {"context": r["context"].strip()} for r in rows])
     moved = 0
@@ -73,10 +73,10 @@ def test_the_classifier_learns_trec(real_data, tmp_path):
         "train": {"max_steps": 1},
         "seeds": 1,
     }
-    facts = InProcess(study, tmp_path).run().runs["friendly-nll/0"].stages["classifier"].facts
-    assert facts["classes"] == ["ABBR", "DESC", "ENTY", "HUM", "LOC", "NUM"]
-    assert facts["questions"] == 500
-    assert facts["accuracy"] > 88
+    facts = LocalStudy(study, tmp_path).run().runs["friendly-nll/0"].stages["classifier"].metadata
+    assert facts.classes == ("ABBR", "DESC", "ENTY", "HUM", "LOC", "NUM")
+    assert facts.questions == 500
+    assert facts.accuracy > 88
 
 
 def test_mixed_in_questions_get_their_types_from_the_classifier(real_data, tmp_path):
@@ -95,6 +95,6 @@ def test_mixed_in_questions_get_their_types_from_the_classifier(real_data, tmp_p
         "adapt": {"kind": "none"},
         "seeds": 1,
     }
-    run = InProcess(study, tmp_path).run().runs["friendly-nll/0"]
+    run = LocalStudy(study, tmp_path).run().runs["friendly-nll/0"]
     assert run.status == "done"
     assert {"types/ood_train", "probe"} <= run.stages.keys()

@@ -15,10 +15,9 @@ from harness.errors import InputError
 from harness.model.voting import vote
 from harness.settings import Train
 from harness.stages.context import RunContext
-from harness.stages.run_spec import RunCallback
 from harness.training.trainer import Trainer
 from tests.support import (
-    InProcess,
+    LocalStudy,
     same_bits,
     toy_config,
     toy_method,
@@ -41,17 +40,15 @@ def test_joined_windows_keep_their_tokens_labels_and_domains():
 
 def test_mixing_adds_ood_train_and_leaves_no_zero_shot_score(toy_study, tmp_path):
     arms = {"plain": {}, "mixed": {"method": "adversarial", "train": {"mix_ood": 3}}}
-    study = InProcess(toy_study(arms=arms), tmp_path)
-    plain, mixed = (
-        RunContext(study.scheduler.jobs[arm][0], study.store, RunCallback()) for arm in arms
-    )
+    study = LocalStudy(toy_study(arms=arms), tmp_path)
+    plain, mixed = (RunContext(study.scheduler.specs[arm][0], study.store) for arm in arms)
     added = len(mixed.training_windows) - len(plain.training_windows)
     assert added == 3 * len(plain.windows("ood_train").trainable())
     stages = study.run().runs["mixed/0"].stages
     assert "adapted/ood_test" in stages
     assert not [role for role in stages if role.startswith("zero_shot")]
-    domains = {*plain.job.inputs.domains("id_train"), *plain.job.inputs.domains("ood_train")}
-    assert stages["train"].facts["chance"]["domain"] == pytest.approx(np.log(len(domains)))
+    domains = {*plain.run.inputs.domains("id_train"), *plain.run.inputs.domains("ood_train")}
+    assert stages["train"].metadata.chance["domain"] == pytest.approx(np.log(len(domains)))
 
 
 @pytest.mark.parametrize(
@@ -70,7 +67,7 @@ def test_mixing_adds_ood_train_and_leaves_no_zero_shot_score(toy_study, tmp_path
 )
 def test_options_that_cannot_work_are_refused(toy_study, tmp_path, changes, message):
     with pytest.raises(InputError, match=message):
-        InProcess(toy_study(**changes), tmp_path)
+        LocalStudy(toy_study(**changes), tmp_path)
 
 
 @pytest.mark.parametrize("family", ["distilbert", "bert", "electra", "deberta"])
@@ -94,7 +91,7 @@ def test_an_encoder_with_shared_layers_cannot_have_fresh_ones(toy_study, toy_fil
     words = AutoConfig.from_pretrained(folder).vocab_size
     AutoModel.from_config(toy_config("albert", words)).save_pretrained(folder)
     with pytest.raises(InputError, match="layers share weights"):
-        InProcess(toy_study(model=str(folder), train={"reinit_layers": 1}), tmp_path)
+        LocalStudy(toy_study(model=str(folder), train={"reinit_layers": 1}), tmp_path)
 
 
 def test_a_support_set_holds_a_mixed_in_window_once():
@@ -110,8 +107,10 @@ def test_what_ood_train_holds_is_a_leak_in_id_val_too(toy_study, toy_files, cli,
     lines = (tmp_path / "data/id_val/forum.jsonl").read_text().splitlines()
     (tmp_path / "data/ood_train/new.jsonl").write_text(lines[0])
     leaked = len(json.loads(lines[0])["qas"])
-    job = InProcess(toy_study(data=str(tmp_path / "data")), tmp_path).scheduler.jobs["baseline"][0]
-    assert job.inputs.leaks.facts["domains"]["forum"] == leaked
+    job = LocalStudy(toy_study(data=str(tmp_path / "data")), tmp_path).scheduler.specs["baseline"][
+        0
+    ]
+    assert job.inputs.leaks.metadata.domains["forum"] == leaked
     counts = json.loads(cli("data", "check", "data", "--json"))["splits"]
     assert counts["id_val"]["forum"]["leaks"] == leaked
 
@@ -144,16 +143,16 @@ def test_an_averaging_run_resumes_bit_for_bit():
 
 def test_per_domain_fine_tuning_equals_a_study_of_each_domain_alone(toy_study, toy_files, tmp_path):
     data, adapt = toy_files / "data", {"epochs": 2, "eval_every": 2}
-    together = InProcess(toy_study(adapt=adapt | {"per_domain": True}), tmp_path).run()
+    together = LocalStudy(toy_study(adapt=adapt | {"per_domain": True}), tmp_path).run()
     stages = together.runs["baseline/0"].stages
     for file in (data / "ood_train").iterdir():
         own = {s: str(data / s / file.name) for s in ("ood_train", "ood_val", "ood_test")}
         splits = {s: str(data / s) for s in ("id_train", "id_val")} | own
-        alone = InProcess(toy_study(adapt=adapt, data=splits), tmp_path).run().runs["baseline/0"]
+        alone = LocalStudy(toy_study(adapt=adapt, data=splits), tmp_path).run().runs["baseline/0"]
         assert stages[f"adapt/{file.stem}"].digest == alone.stages["adapt"].digest
         for split in ("ood_val", "ood_test"):
             found, expected = (
-                s[f"adapted/{split}"].facts["domains"] for s in (stages, alone.stages)
+                s[f"adapted/{split}"].metadata.domains for s in (stages, alone.stages)
             )
             assert found[file.stem] == expected[file.stem]
     assert stages["adapted/id_val"].digest == stages["zero_shot/id_val"].digest
@@ -176,7 +175,7 @@ def test_an_ensembles_table_row_is_what_its_predictions_score(toy_study, toy_fil
     train = {"max_steps": 30, "batch_size": 8, "lr": 0.01, "mix_ood": 1, "average": 0.2}
     study = toy_study(seeds=[2, 0, 1], ensemble=True, note="A toy.", name="toy", train=train)
     study["adapt"] |= {"per_domain": True}
-    InProcess(study, tmp_path / "runs").run()
+    LocalStudy(study, tmp_path / "runs").run()
     harness.run(study, quiet=True)
     row = pl.read_csv("runs/toy/tables/ensembles.csv").row(0, named=True)
     test = toy_files / "data" / "ood_test"

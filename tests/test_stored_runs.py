@@ -1,4 +1,4 @@
-"""What the commands make of stored runs. These are computed in this process, without Ray."""
+"""What the commands make of stored runs."""
 
 import json
 import shutil
@@ -7,9 +7,8 @@ import pytest
 from transformers import AutoModel
 
 import harness
-from harness.cli.stored_model import Choice, StoredModel
-from harness.stages.run_spec import Interrupted, RunCallback
-from tests.support import InProcess
+from harness.cli.stored_model import Choice, open_run
+from tests.support import LocalStudy
 
 
 @pytest.fixture
@@ -17,8 +16,7 @@ def finished(toy_study, tmp_path, monkeypatch):
     def run(**changes):
         monkeypatch.chdir(tmp_path)
         study = toy_study(name="toy", **changes)
-        InProcess(study, tmp_path / "runs").run()
-        return harness.run(study, quiet=True)
+        return harness.run(study, local=True, quiet=True)
 
     return run
 
@@ -40,7 +38,7 @@ def test_encoders_and_data_of_one_name_are_told_apart(finished, toy_files, tmp_p
 def test_predict_keeps_a_runs_precision_and_its_longest_answer(finished, cli, toy_files):
     results = finished(precision="fp32", max_answer_tokens=5)
     run = Choice().run(results)
-    stored = StoredModel.load(results.store, run, Choice().fitted(run))
+    stored = open_run(results, run, Choice().fitted(run))
     assert stored.model.encoder.precision == "fp32"
     predict = "predict", "runs/toy", toy_files / "data/ood_val", "--out", "answers.json"
     assert "at most 5" in cli(*predict, "--min-answer-tokens", 8, expect=2)
@@ -84,15 +82,10 @@ def test_one_folder_for_both_gets_the_published_copy(finished, toy_files, cli, t
 def test_a_run_stays_finished_if_making_its_weights_again_is_cut_short(
     finished, toy_study, cli, tmp_path
 ):
-    class Stopping(RunCallback):
-        def tick(self, tokens=0):
-            raise Interrupted
-
     finished()
     cli("gc", "--yes")
-    with pytest.raises(Interrupted):
-        InProcess(toy_study(), tmp_path / "runs", watch=Stopping(), weights=True).run()
-    assert InProcess(toy_study(), tmp_path / "runs").scheduler.finished
+    LocalStudy(toy_study(), tmp_path / "runs", weights=True).run(stop_at=("train", 1))
+    assert LocalStudy(toy_study(), tmp_path / "runs").scheduler.finished
 
 
 def test_captions_name_only_the_choices_that_were_made(finished, tmp_path):

@@ -9,6 +9,7 @@ import polars as pl
 from harness.analysis.findings import Findings
 from harness.analysis.score_matrix import KEY
 from harness.settings import SPLITS
+from harness.store import roles
 from harness.store.ledger import RunEntry
 
 SURE = 0.9
@@ -30,19 +31,19 @@ def question_types(findings: Findings) -> QuestionTypes | None:
     runs = [findings.scored(arm)[0] for arm in arms]
     parts, labellers = [], []
     for split in SPLITS:
-        role = f"questions/{split}"
+        role = roles.questions(split)
         if not runs or role not in runs[0].stages:
             continue
         digest = runs[0].stages[role].digest
         alike = [run for run in runs if role in run.stages and run.stages[role].digest == digest]
-        run = next((run for run in alike if f"types/{split}" in run.stages), alike[0])
-        labellers += [run] * (f"types/{split}" in run.stages)
+        run = next((run for run in alike if roles.types(split) in run.stages), alike[0])
+        labellers += [run] * (roles.types(split) in run.stages)
         questions = findings.results.questions_of(run, split)
         parts.append(questions.select(pl.lit(split).alias("split"), *KEY, "type").drop_nulls())
     if not parts or (frame := pl.concat(parts).collect()).is_empty():
         return None
-    classifier = labellers[0].stages.get("classifier") if labellers else None
-    return QuestionTypes(frame, classifier.facts["accuracy"] if classifier else None)
+    classifier = labellers[0].stages.get(roles.CLASSIFIER) if labellers else None
+    return QuestionTypes(frame, classifier.metadata.accuracy if classifier else None)
 
 
 def f1_by_type(findings: Findings, types: QuestionTypes, arm: str) -> dict[str, list[float]]:
@@ -61,19 +62,19 @@ def f1_by_type(findings: Findings, types: QuestionTypes, arm: str) -> dict[str, 
 
 
 def probed(findings: Findings, arm: str) -> list[RunEntry]:
-    return [run for run in findings.scored(arm) if "probe" in run.stages]
+    return [run for run in findings.scored(arm) if roles.PROBE in run.stages]
 
 
 def guesses(findings: Findings, arm: str) -> pl.DataFrame | None:
     """How often each run's `D_qt` gave each answer: `seed`, `type`, `guess`, `sure`, `len`."""
     scans = [
-        findings.results.scan(run, "probe", "guesses.parquet").select(
+        findings.results.scan(run, roles.PROBE, "guesses.parquet").select(
             pl.lit(run.seed, pl.Int64).alias("seed"),
             pl.col("type", "guess").cast(pl.String),
             sure=pl.col("confidence") >= SURE,
         )
         for run in probed(findings, arm)
-        if "guesses.parquet" in run.stages["probe"].files
+        if "guesses.parquet" in run.stages[roles.PROBE].files
     ]
     if not scans:
         return None
@@ -138,7 +139,9 @@ def disagreements(findings: Findings, a: str, b: str, each_way: int = 5) -> pl.D
     )
     for column, arm in {"a": a, "b": b}.items():
         answers = pl.concat(
-            findings.results.scan(run, f"{findings.stage}/{findings.split}", "answers.parquet")
+            findings.results.scan(
+                run, roles.score(findings.stage, findings.split), "answers.parquet"
+            )
             .select(pl.col(*KEY, "answer").cast(pl.String), "f1")
             .filter(pl.col("id").is_in(top["id"].to_list()))
             for run in findings.scored(arm)

@@ -2,16 +2,19 @@
 
 from collections import defaultdict
 
+from harness.settings import SPLITS
+from harness.store import roles
 from harness.store.ledger import RunEntry
+from harness.store.metadata import QuestionsMetadata
 from harness.store.records import Record, content_key
 
 
 def disambiguate(entries: list[RunEntry]) -> list[RunEntry]:
     """`one/final` and `two/final` are both called `final`, so each becomes `final@HASH`."""
     # A run that has not begun has no stages, but its configuration's other runs may.
-    begun = {entry.config: entry for entry in entries if "encoder" in entry.stages}
+    begun = {entry.config: entry for entry in entries if roles.ENCODER in entry.stages}
     contents = {config: _contents(entry) for config, entry in begun.items()}
-    meanings: dict[tuple[str, str], set[str]] = defaultdict(set)
+    meanings: dict[tuple[str, object], set[str]] = defaultdict(set)
     for entry in entries:
         for setting, content in contents.get(entry.config, {}).items():
             meanings[setting, entry.settings[setting]].add(content)
@@ -27,11 +30,12 @@ def disambiguate(entries: list[RunEntry]) -> list[RunEntry]:
     return list(map(renamed, entries))
 
 
-def file_hashes(questions: Record) -> dict[str, list[str]]:
+def file_hashes(questions: Record[QuestionsMetadata]) -> dict[str, tuple[str, ...]]:
     """By domain, those of the files that a split was read from."""
-    return {name: facts["sources"] for name, facts in questions.facts["domains"].items()}
+    return {name: counts.sources for name, counts in questions.metadata.domains.items()}
 
 
 def _contents(entry: RunEntry) -> dict[str, str]:
-    files = {role: file_hashes(r) for role, r in entry.stages.items() if r.kind == "questions"}
-    return {"model": entry.stages["encoder"].facts["revision"], "data": content_key(files)}
+    splits = (role for role in map(roles.questions, SPLITS) if role in entry.stages)
+    files = {role: file_hashes(entry.stages[role]) for role in splits}
+    return {"model": entry.stages[roles.ENCODER].metadata.revision, "data": content_key(files)}

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import combinations, product
 from math import prod
-from typing import Any, Literal
+from typing import Literal
 
 from harness.analysis.comparison import Judgement, judge
 from harness.analysis.estimate import estimate
@@ -49,14 +49,14 @@ def effects(findings: Findings) -> list[Effect]:
 def _factorial(arms: list[ArmInfo]) -> Iterator[Term]:
     """Each level against its factor's first, averaged over all the other factors."""
     changes = list(dict.fromkeys(change for arm in arms for change in arm.changes))
-    places: dict[str, dict[str, Any]] = {
+    places: dict[str, dict[str, object]] = {
         arm.name: {change: change in arm.changes for change in changes}
         | {key: str(value) for key, value in arm.point.items()}
         for arm in arms
     }
     if len({frozenset(place) for place in places.values()}) > 1:
         return
-    levels: dict[str, list[Any]] = {change: [False, True] for change in changes}
+    levels: dict[str, list[object]] = {change: [False, True] for change in changes}
     for key in arms[0].point:
         if len(seen := list(dict.fromkeys(place[key] for place in places.values()))) > 1:
             levels[key] = seen

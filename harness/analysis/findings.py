@@ -1,11 +1,10 @@
 """What a study's finished runs show: means, chosen grid points, leaders and comparisons."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cached_property
 from statistics import fmean
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -18,7 +17,9 @@ from harness.analysis.results import STAGES, Results
 from harness.analysis.score_matrix import ORDER, Questions, ScoreMatrix, Unpaired
 from harness.errors import InputError, unknown
 from harness.settings import SPLITS
+from harness.store import roles
 from harness.store.ledger import SCORED, RunEntry
+from harness.store.metadata import DomainScore, ScoreMetadata
 
 METRICS = ("f1", "em")
 
@@ -45,23 +46,23 @@ class Findings:
         for arm in self.manifest.arms:
             self.families[arm.family].append(arm.name)
         self._matrices: dict[tuple[str, str], dict[str, ScoreMatrix]] = {}
-        self._layouts: dict[tuple[str, bytes], tuple[Questions, NDArray[Any]]] = {}
+        self._layouts: dict[tuple[str, bytes], tuple[Questions, NDArray[np.uint32]]] = {}
 
     def scored(self, arm: str) -> list[RunEntry]:
         return [entry for entry in self.runs[arm] if entry.status in SCORED]
 
-    def setting(self, arm: str, name: str) -> Any:
+    def setting(self, arm: str, name: str) -> object:
         return self.runs[arm][0].settings.get(name) if self.runs[arm] else None
 
     def by_domain(
         self, arm: str, stage: str | None = None, split: str | None = None
-    ) -> dict[int, dict[str, dict[str, float]]]:
-        """By seed and domain: `f1`, `em` and `questions`."""
-        role = f"{stage or self.stage}/{split or self.split}"
+    ) -> dict[int, dict[str, DomainScore]]:
+        """By seed and domain."""
+        role = roles.score(stage or self.stage, split or self.split)
         return {
-            entry.seed: entry.stages[role].facts["domains"]
+            entry.seed: entry.stages[role].metadata.domains
             for entry in self.scored(arm)
-            if role in entry.stages and entry.stages[role].facts["domains"]
+            if role in entry.stages and entry.stages[role].metadata.domains
         }
 
     def by_seed(
@@ -74,7 +75,7 @@ class Findings:
     ) -> dict[int, float]:
         """Each run's score in one domain, or its mean over domains."""
         return {
-            seed: fmean(score[metric] for name, score in scores.items() if domain in (None, name))
+            seed: fmean(getattr(s, metric) for name, s in scores.items() if domain in (None, name))
             for seed, scores in self.by_domain(arm, stage, split).items()
             if domain is None or domain in scores
         }
@@ -134,16 +135,20 @@ class Findings:
     def matrix(self, arm: str, stage: str | None = None, metric: str = "f1") -> ScoreMatrix:
         stage = stage or self.stage
         if (arm, stage) not in self._matrices:
-            self._matrices[arm, stage] = self._read(self.scored(arm), f"{stage}/{self.split}")
+            self._matrices[arm, stage] = self._read(
+                self.scored(arm), roles.score(stage, self.split)
+            )
         return self._matrices[arm, stage][metric]
 
-    def _read(self, runs: list[RunEntry], role: str) -> dict[str, ScoreMatrix]:
+    def _read(
+        self, runs: list[RunEntry], role: roles.Role[ScoreMetadata]
+    ) -> dict[str, ScoreMatrix]:
         """Answers are stored in their questions' order, so the ids are read once for all runs."""
         paths = [self.results.path(run, role, "answers.parquet") for run in runs]
         scores = pl.read_parquet(paths, columns=list(METRICS), glob=False)
         values = {metric: scores[metric].to_numpy().reshape(len(runs), -1) for metric in METRICS}
         scored = ~np.isnan(values["f1"][0])
-        key = runs[0].stages[f"questions/{self.split}"].digest, scored.tobytes()
+        key = runs[0].stages[roles.questions(self.split)].digest, scored.tobytes()
         if key not in self._layouts:
             asked = pl.read_parquet(paths[0], columns=ORDER, glob=False).cast({"domain": pl.String})
             asked = asked.with_row_index("row").filter(scored).sort(ORDER)
@@ -156,7 +161,7 @@ class Findings:
 
     def check_same_questions(self, arms: Iterable[str]) -> None:
         """Ids alone do not show that two data sets hold the same questions; their hashes do."""
-        role = f"questions/{self.split}"
+        role = roles.questions(self.split)
         first, *others = (file_hashes(self.scored(arm)[0].stages[role]) for arm in arms)
         if any(other != first for other in others):
             raise Unpaired(f"they were scored on different {self.split} data.")
@@ -212,6 +217,6 @@ class Findings:
         return set(scores) - beaten | {best}
 
 
-def _best(scores: dict[str, Any]) -> str:
+def _best(scores: Mapping[str, Iterable[float]]) -> str:
     """The arm with the highest mean. Of equals, the first in the study."""
     return max(scores, key=lambda arm: round(fmean(scores[arm]), 9))

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from harness.errors import InputError
 from harness.store.ledger import SCORED, ArmInfo, Manifest, RunEntry, TrialEntry
@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from harness.analysis.results import Results
 
 Named = TypeVar("Named", ArmInfo, RunEntry, TrialEntry)
-_DECISIVE = ("train", "adapt", "score")
 
 
 def merge(
@@ -94,7 +93,7 @@ def _clashing_families(studies: Sequence["Results"]) -> set[str]:
         for entry in (entry for entry in study.entries if entry.trial is None):
             meanings[entry.family, entry.arm, "config"].add(entry.config)
             if entry.status in SCORED:
-                own = (r.code for r in entry.stages.values() if r.kind in _DECISIVE)
+                own = (record.code for record in entry.stages.fitted.values())
                 code[entry.family, entry.arm].update(own)
         for (family, name), fingerprints in code.items():
             meanings[family, name, "code"].add(frozenset(fingerprints))
@@ -117,6 +116,6 @@ def _joined(texts: Iterable[str | None]) -> str | None:
     return " ".join(dict.fromkeys(filter(None, texts))) or None
 
 
-def _pooled(mappings: list[dict[str, Any]]) -> dict[str, str]:
+def _pooled(mappings: list[dict[str, str]]) -> dict[str, str]:
     keys = dict.fromkeys(key for mapping in mappings for key in mapping)
     return {key: "; ".join(dict.fromkeys(m[key] for m in mappings if key in m)) for key in keys}

@@ -1,7 +1,7 @@
 """A study's stored rows as polars frames."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +12,9 @@ import polars as pl
 from harness.analysis.disambiguate import disambiguate
 from harness.analysis.merging import merge
 from harness.settings import SPLITS
+from harness.store import roles
 from harness.store.ledger import SCORED, Ledger, Manifest, RunEntry, TrialEntry
+from harness.store.metadata import Metadata, ScoreMetadata, TrainingMetadata
 from harness.store.records import Record
 from harness.store.store import Store
 
@@ -77,11 +79,11 @@ class Results:
     def scores(self) -> pl.DataFrame:
         """One row for each run, stage, split and domain."""
         rows = [
-            identity | {"stage": stage, "split": split, "domain": domain} | score
+            identity | {"stage": stage, "split": split, "domain": domain} | vars(score)
             for entry in self.entries
             for identity in [_identity(entry)]
             for stage, split, record in scored_stages(entry)
-            for domain, score in sorted(record.facts["domains"].items())
+            for domain, score in sorted(record.metadata.domains.items())
         ]
         return pl.DataFrame(rows, schema=_RUN | _PLACE | _SCORE | {"questions": pl.Int64})
 
@@ -91,7 +93,7 @@ class Results:
         columns = {"passage": pl.Int64, "id": pl.String, "answer": pl.String}
         return _stack(
             (
-                self.scan(entry, f"{stage}/{split}", "answers.parquet").with_columns(
+                self.scan(entry, roles.score(stage, split), "answers.parquet").with_columns(
                     **_literals(_identity(entry) | {"stage": stage, "split": split})
                 )
                 for entry in self.entries
@@ -109,7 +111,7 @@ class Results:
     def questions(self) -> pl.DataFrame:
         """One row for each scored question. `data` tells apart arms that override their data."""
         sources = {
-            (entry.settings.get("data"), split, entry.stages[f"questions/{split}"].digest): entry
+            (entry.settings.get("data"), split, entry.stages[roles.questions(split)].digest): entry
             for entry in self.entries
             for _, split, _ in scored_stages(entry)
         }
@@ -139,11 +141,11 @@ class Results:
 
     def questions_of(self, entry: RunEntry, split: str) -> pl.LazyFrame:
         """A run's questions. `type` is the data file's own, or else model-labelled."""
-        path = self.path(entry, f"questions/{split}", "questions.arrow")
+        path = self.path(entry, roles.questions(split), "questions.arrow")
         questions = pl.scan_ipc(path, glob=False).cast(_as_text("domain", "id", "type"))
-        if f"types/{split}" not in entry.stages:
+        if roles.types(split) not in entry.stages:
             return questions
-        labelled = self.scan(entry, f"types/{split}", "types.parquet")
+        labelled = self.scan(entry, roles.types(split), "types.parquet")
         return questions.join(
             labelled.cast(_as_text("domain", "id", "type")),
             on=["domain", "id"],
@@ -151,10 +153,10 @@ class Results:
             maintain_order="left",
         ).with_columns(type=pl.coalesce("type", "type_right"))
 
-    def scan(self, entry: RunEntry, role: str, name: str) -> pl.LazyFrame:
+    def scan(self, entry: RunEntry, role: roles.Role[Metadata], name: str) -> pl.LazyFrame:
         return pl.scan_parquet(self.path(entry, role, name), glob=False)
 
-    def path(self, entry: RunEntry, role: str, name: str) -> Path:
+    def path(self, entry: RunEntry, role: roles.Role[Metadata], name: str) -> Path:
         """A checked local path to a file of one of the run's stages."""
         return self.store_of(entry).path(entry.stages[role], name)
 
@@ -162,20 +164,16 @@ class Results:
         return self.other_stores.get(entry.run, self.store)
 
 
-def scored_stages(entry: RunEntry) -> Iterator[tuple[str, str, Record]]:
+def scored_stages(entry: RunEntry) -> Iterator[tuple[str, str, Record[ScoreMetadata]]]:
     """The stage, the split and the record of each of a finished run's scores."""
     for stage in STAGES if entry.status in SCORED else ():
         for split in SPLITS:
-            if record := entry.stages.get(f"{stage}/{split}"):
+            if record := entry.stages.get(roles.score(stage, split)):
                 yield stage, split, record
 
 
-def curve_phases(entry: RunEntry) -> list[str]:
-    return [role for role, record in entry.stages.items() if _has_curves(record)]
-
-
-def _has_curves(record: Record) -> bool:
-    return record.kind in ("train", "adapt") and "curves.parquet" in record.files
+def curve_phases(entry: RunEntry) -> list[roles.Role[TrainingMetadata]]:
+    return [role for role, r in entry.stages.fitted.items() if "curves.parquet" in r.files]
 
 
 def load_results(folder: str | Path) -> Results:
@@ -192,11 +190,11 @@ def combine(studies: Sequence[Results], folder: str | Path) -> Results:
     return Results(Path(folder), manifest, entries, trials, studies[0].store, stores)
 
 
-def _identity(entry: RunEntry) -> dict[str, Any]:
+def _identity(entry: RunEntry) -> dict[str, object]:
     return entry.model_dump(include=set(_RUN)) | {"search": entry.trial is not None}
 
 
-def _literals(values: dict[str, Any]) -> dict[str, pl.Expr]:
+def _literals(values: Mapping[str, object]) -> dict[str, pl.Expr]:
     return {name: pl.lit(value) for name, value in values.items()}
 
 
@@ -210,7 +208,7 @@ def _stack(frames: Iterable[pl.LazyFrame], schema: Schema) -> pl.DataFrame:
     return pl.concat([pl.LazyFrame(schema=schema), *parts]).collect()
 
 
-def _column(name: str, values: list[Any]) -> pl.Series:
+def _column(name: str, values: list[object]) -> pl.Series:
     """A setting's column. Lists, and values of mixed kinds, become JSON text."""
     kinds = {type(value) for value in values if value is not None}
     if kinds == {int, float}:

@@ -4,9 +4,10 @@ import json
 from collections import defaultdict
 from collections.abc import Sequence
 from statistics import fmean
-from typing import Any
+from typing import TypeGuard
 
 import numpy as np
+from numpy.typing import NDArray
 
 from harness.analysis.results import Results
 from harness.store.ledger import TrialEntry
@@ -45,7 +46,7 @@ def importance(trials: Sequence[TrialEntry]) -> dict[str, float]:
     return dict(sorted(shares.items(), key=lambda item: -item[1]))
 
 
-def _groups(values: list[Any]) -> np.ndarray[Any, Any]:
+def _groups(values: list[object]) -> NDArray[np.str_]:
     """A group for each trial: its value, or for a range of numbers, its quarter of them."""
     numbers = [value for value in values if is_number(value)]
     if len(set(numbers)) > 4:
@@ -54,5 +55,5 @@ def _groups(values: list[Any]) -> np.ndarray[Any, Any]:
     return np.array([json.dumps(value) for value in values])
 
 
-def is_number(value: object) -> bool:
+def is_number(value: object) -> TypeGuard[float]:
     return isinstance(value, int | float) and not isinstance(value, bool)

@@ -5,7 +5,7 @@ import json
 import signal
 import sys
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from typer import Argument, Exit, Option, Typer, confirm
 
@@ -26,7 +26,12 @@ Study = Annotated[str, Argument(help="A study file, or a shipped study's name.")
 Folder = Annotated[Path, Argument(metavar="DIR", help="A study's output folder.")]
 Data = Annotated[Path, Argument(help="A data file, or a folder of them.")]
 Out = Annotated[Path | None, Option(metavar="DIR", help="The output folder. [default: runs/STUDY]")]
-StoreUri = Annotated[str, Option(metavar="URI", help="A folder, or s3://BUCKET/PREFIX.")]
+StoreUri = Annotated[
+    str | None,
+    Option(
+        metavar="URI", help="A folder, or s3://BUCKET/PREFIX. [default: the last, or runs/store]"
+    ),
+]
 Overrides = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override the study file.")
 ]
@@ -34,7 +39,6 @@ Address = Annotated[str | None, Option(metavar="RAY", help="Join this Ray cluste
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Seed = Annotated[int | None, Option(help="[default: the study's first]")]
 Stage = Literal["zero_shot", "adapted"]
-STORE = "runs/store"
 
 
 def _print_version(wanted: bool) -> None:
@@ -58,24 +62,27 @@ def _options(
 def run(
     study: Study,
     out: Out = None,
-    store: StoreUri = STORE,
+    store: StoreUri = None,
     overrides: Overrides = None,
     address: Address = None,
+    local: Annotated[
+        bool, Option("--local", help="Run in this process, where print and breakpoint() work.")
+    ] = False,
     stale: Annotated[
-        Literal["reuse", "redo"] | None, Option(help="For results of code that has changed.")
+        list[str] | None,
+        Option(metavar="[ARM=]reuse|redo", help="For models trained by code that has changed."),
     ] = None,
     weights: Annotated[bool, Option("--weights", help="Train again what gc freed.")] = False,
 ) -> None:
     """Run what is missing, and write the report."""
     from harness.cli.run import run
 
-    options: dict[str, Any] = {
-        "overrides": overrides or (),
-        "address": address,
-        "stale": stale or "ask",
-    }
+    by_arm = {arm or "*": c for arm, _, c in (text.rpartition("=") for text in stale or ())}
     try:
-        results = run(study, out, store=store, weights=weights, **options)
+        results = run(
+            study, out, store=store, overrides=overrides or (), address=address, local=local,
+            stale=by_arm, weights=weights,
+        )  # fmt: skip
     except KeyboardInterrupt as stop:
         number = stop.signal if isinstance(stop, Stopped) else signal.SIGINT
         say(str(Stopped(number)), stderr=True)
@@ -90,7 +97,7 @@ def run(
 def plan(
     study: Study,
     out: Out = None,
-    store: StoreUri = STORE,
+    store: StoreUri = None,
     overrides: Overrides = None,
     address: Address = None,
 ) -> None:
@@ -217,7 +224,7 @@ def wandb(folder: Folder, project: str | None = None, entity: str | None = None)
 
 @app.command()
 def gc(
-    store: StoreUri = STORE,
+    store: StoreUri = None,
     yes: Annotated[bool, Option("--yes", "-y", help="Delete without asking.")] = False,
     unfinished: Annotated[
         bool, Option("--unfinished", help="Also the checkpoints of stopped runs.")
@@ -225,15 +232,17 @@ def gc(
 ) -> None:
     """Free the disk that weights and old checkpoints take. Scores stay."""
     from harness.cli.gc import delete_garbage, find_garbage
+    from harness.cli.places import DEFAULT_STORE
     from harness.store.store import Store
 
-    garbage = find_garbage(Store(store), unfinished)
+    opened = Store(store or DEFAULT_STORE)
+    garbage = find_garbage(opened, unfinished)
     for name, files in garbage.items():
         say(f"{name}: {len(files):,} files, {size(sum(files.values()))}")
     if not garbage:
         say("There is nothing to free.")
     elif yes or (sys.stdin.isatty() and confirm("Delete these?")):
-        delete_garbage(Store(store), garbage)
+        delete_garbage(opened, garbage)
         say("Deleted. `harness run STUDY --weights` makes a study's weights again.")
     else:
         say("Nothing was deleted. Pass --yes to delete these.")

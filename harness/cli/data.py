@@ -29,7 +29,10 @@ Counts = dict[str, dict[str, Any]]
 def opened(sources: Sequence[Source]) -> Iterator[tuple[Questions, Counts]]:
     with tempfile.TemporaryDirectory() as folder:
         counts = write_questions(from_sources(sources), Path(folder))
-        yield Questions.open(Path(folder)), counts
+        yield (
+            Questions.open(Path(folder)),
+            {d: c.model_dump(include=set(COUNTS)) for d, c in counts.items()},
+        )
 
 
 def check(path: str) -> dict[str, Any]:
@@ -96,7 +99,7 @@ def score(data: Path, predictions: Path) -> dict[str, Any]:
         "em": em,
         "questions": int(labelled.sum()),
         "missing": missing,
-        "domains": domains,
+        "domains": {name: vars(score) for name, score in domains.items()},
     }
 
 

@@ -4,11 +4,11 @@ import shutil
 from pathlib import Path
 
 from harness.analysis.results import load_results
-from harness.cli.stored_model import Choice, StoredModel
+from harness.cli.stored_model import Choice, open_run
 from harness.errors import InputError, unknown
+from harness.model.pretrained import Pretrained, quiet_transformers
 from harness.settings import OTHER_DOMAINS
-from harness.stages.context import load_into
-from harness.stages.pretrained import Pretrained, quiet_transformers
+from harness.stages.weights import load_into
 
 
 def export(folder: Path, choice: Choice, domain: str | None, out: Path) -> None:
@@ -17,14 +17,15 @@ def export(folder: Path, choice: Choice, domain: str | None, out: Path) -> None:
         raise InputError(f"{out} exists already. Choose another --out.")
     results = load_results(folder)
     run = choice.run(results)
-    stored = StoredModel.load(results.store, run, choice.fitted(run))
-    head = stored.model.head
+    context = open_run(results, run, fitted := choice.fitted(run))
+    encoder_folder = context.store.folder(context.run.inputs.encoder)
+    head = context.model.head
     if head.hidden:
         raise InputError(
             "transformers' QA models have a linear span head, and this run's is an MLP. "
             "`harness predict` can use it."
         )
-    own = [name for name in stored.fitted.domains if name != OTHER_DOMAINS]
+    own = [name for name in fitted.domains if name != OTHER_DOMAINS]
     if own and domain is None:
         raise InputError(
             f"this run is adapted to each domain apart. Choose one with --domain: "
@@ -32,11 +33,11 @@ def export(folder: Path, choice: Choice, domain: str | None, out: Path) -> None:
         )
     if domain not in (*own, OTHER_DOMAINS, None):
         raise unknown("domain with weights of its own:", domain, own)
-    stored.fitted.load(stored.store, stored.model, domain)
-    model = Pretrained(str(stored.encoder_folder)).load("AutoModelForQuestionAnswering")
-    load_into(model.base_model, dict(stored.model.encoder.model.named_parameters()))
+    fitted.load(context, domain)
+    model = Pretrained(str(encoder_folder)).load("AutoModelForQuestionAnswering")
+    load_into(model.base_model, dict(context.model.encoder.model.named_parameters()))
     load_into(model.qa_outputs, dict(head.out.named_parameters()))
     with quiet_transformers():
         model.save_pretrained(out)
-    for file in stored.encoder_folder.glob("tokenizer*"):
+    for file in encoder_folder.glob("tokenizer*"):
         shutil.copy(file, out)

@@ -1,11 +1,15 @@
 """Where a study's files go."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from harness.errors import InputError
+from harness.store.ledger import Ledger
+from harness.store.store import Store
 
 JOURNAL = "search.journal"
+DEFAULT_STORE = "runs/store"
 
 
 def file_name(name: str) -> str:
@@ -23,3 +27,18 @@ def out_folder(study_name: str, given: str | Path | None) -> Path:
         if not ours and (folder / name).exists():
             raise InputError(f"{folder / name} would be overwritten. Choose another --out.")
     return folder
+
+
+def open_store(given: str | Path | None, ledger: Ledger) -> Store:
+    """The store that was asked for, else the one that the output folder names, else the default."""
+    named = None
+    with suppress(InputError):  # The folder is new, or its manifest is about to be written again.
+        named = ledger.store_uri()
+    if given or not named:
+        return Store(given or DEFAULT_STORE)
+    if not (store := Store(named)).exists() and store.uri != Store(DEFAULT_STORE).uri:
+        raise InputError(
+            f"{ledger.folder} has its results in the store {named}, which is not there. Say with "
+            "--store where it is now, or where to start a new one."
+        )
+    return store

@@ -9,29 +9,30 @@ from pathlib import Path
 from rich.table import Table
 
 from harness.cli.console import console, duration, say, size
-from harness.cli.places import JOURNAL, out_folder
+from harness.cli.places import JOURNAL, open_store, out_folder
+from harness.cli.stale import staleness
 from harness.data.downloads import NotFetched, without_fetching
+from harness.engine.cache import StageCache
 from harness.engine.cluster_info import ClusterInfo, find_cluster
-from harness.engine.forecast import forecast
+from harness.engine.forecast import Forecast
+from harness.engine.resolve import Resolver
 from harness.engine.scheduler import Scheduler
-from harness.stages.binding import Resolver
-from harness.stages.chain import StageCache
 from harness.stages.cost import flop_rate
-from harness.store.ledger import STAGE_NAMES, RunEntry
-from harness.store.store import Store
+from harness.store.ledger import STAGE_NAMES, Ledger, RunEntry
 from harness.study.arms import within
 from harness.study.load import Study, load_study
 
 
 def plan(
-    name: str, out: Path | None, store: str, overrides: Iterable[str], address: str | None
+    name: str, out: Path | None, store: str | None, overrides: Iterable[str], address: str | None
 ) -> None:
     """It prepares the data into the store, as `run` would, but downloads no data set."""
     study = load_study(name, overrides)
-    chain = StageCache(Store(store).create(), "reuse")
-    with find_cluster(address, study.design.resources, chain.store) as site:
-        resolver = Resolver(chain, study.base, site.hardware)
-    journal = out_folder(study.name, out) / JOURNAL
+    ledger = Ledger(out_folder(study.name, out))
+    cache = StageCache(open_store(store, ledger).create(), staleness(study, "ask", ledger))
+    with find_cluster(address, study.design.resources, cache.store) as cluster:
+        resolver = Resolver(study, cache, cluster.hardware)
+    journal = ledger.folder / JOURNAL
     try:
         with without_fetching(), tempfile.TemporaryDirectory() as scratch:
             if journal.exists():
@@ -45,15 +46,15 @@ def plan(
         _print_arms(study, None, {})
         say(f"Some data is not here yet, so there is no estimate. {absent}")
         return
-    _print_estimate(scheduler, chain, site)
+    _print_estimate(scheduler, cache, cluster)
 
 
-def _print_estimate(scheduler: Scheduler, chain: StageCache, site: ClusterInfo) -> None:
-    hardware = site.hardware
+def _print_estimate(scheduler: Scheduler, cache: StageCache, cluster: ClusterInfo) -> None:
+    hardware = cluster.hardware
     seconds: defaultdict[str, float] = defaultdict(float)
     disk = 0.0
-    for arm, count, work in forecast(scheduler):
-        precision = scheduler.jobs[arm][0].settings.precision
+    for arm, count, work in Forecast(scheduler).to_come():
+        precision = scheduler.specs[arm][0].settings.precision
         seconds[arm] += count * work.flops / flop_rate(hardware.device, precision)
         disk += count * work.disk
     runs = (entry for entry in scheduler.entries.values() if isinstance(entry, RunEntry))
@@ -65,20 +66,17 @@ def _print_estimate(scheduler: Scheduler, chain: StageCache, site: ClusterInfo) 
         say("Everything is stored: `harness run` would only write the report.")
     else:
         unit = "GPU" if hardware.device == "cuda" else "CPU"
-        workers = int(sum(node.get(unit, 0) for node in site.nodes))
+        workers = int(sum(node.get(unit, 0) for node in cluster.nodes))
         time = duration(sum(seconds.values()) / workers)
         say(
             f"{'Up to' if scheduler.searching else 'About'} {time} on {workers} × {hardware.name}, "
             f"and {size(disk)} of disk. Both are rough."
         )
-        free = shutil.disk_usage(chain.store.local).free
-        if disk > free and not chain.store.is_remote:
+        free = shutil.disk_usage(cache.store.local).free
+        if disk > free and not cache.store.is_remote:
             say(f"Warning: only {size(free)} of disk is free. `harness gc` frees stored weights.")
-    if chain.outdated:
-        say(
-            f"{len(chain.outdated)} stored stages are from code that has since changed, so "
-            "`harness run` needs `--stale reuse`, as counted here, or `--stale redo`."
-        )
+    if question := cache.staleness.question():
+        say(f"{question} This plan counts the stored results.")
 
 
 def _print_arms(study: Study, stored: Counter[str] | None, seconds: dict[str, float]) -> None:

@@ -9,17 +9,19 @@ from pathlib import Path
 from harness.analysis.results import Results, load_results
 from harness.cli.console import say
 from harness.cli.data import opened, unique_ids, write_predictions
-from harness.cli.stored_model import Choice, StoredModel
+from harness.cli.stored_model import Choice, open_run
 from harness.data.sources import sources_of
 from harness.data.tokens import Corpus, write_tokens
 from harness.errors import InputError
 from harness.model.decoding import predict_spans
 from harness.model.encoder import PretrainedQA, longest_input
 from harness.model.hardware import detect
+from harness.model.pretrained import Pretrained
 from harness.model.voting import FEWEST_VOTERS, vote
 from harness.model.windows import Windows
 from harness.settings import OTHER_DOMAINS, Windowing
-from harness.stages.pretrained import Pretrained
+from harness.stages.context import RunContext
+from harness.stages.fitted import Fitted
 from harness.store.ledger import RunEntry
 
 Cut = Callable[[Path, Windowing], tuple[Corpus, Windows]]
@@ -51,8 +53,9 @@ def predict(
             results = load_results(model)
             runs = _voters(results, choice) if ensemble else [choice.run(results)]
             members = [
-                _answers(StoredModel.load(results.store, run, choice.fitted(run)), cut, shortest)
+                _answers(open_run(results, run, fitted), fitted, cut, shortest)
                 for run in runs
+                for fitted in [choice.fitted(run)]
             ]
             answers = [given[vote(given)] for given in zip(*members, strict=True)]
         else:
@@ -75,23 +78,25 @@ def _voters(results: Results, choice: Choice) -> list[RunEntry]:
     return voters
 
 
-def _answers(stored: StoredModel, cut: Cut, shortest: int | None) -> list[str | None]:
-    settings, own = stored.settings, stored.fitted.domains
+def _answers(
+    context: RunContext, fitted: Fitted, cut: Cut, shortest: int | None
+) -> list[str | None]:
+    settings, own = context.run.settings, fitted.domains
     settings = replace(settings, min_answer_tokens=shortest or settings.min_answer_tokens)
     if settings.min_answer_tokens > settings.max_answer_tokens:
         raise InputError(
             f"--min-answer-tokens is {shortest}, but this run's answers have at most "
             f"{settings.max_answer_tokens}."
         )
-    corpus, windows = cut(stored.encoder_folder, settings.windows)
+    corpus, windows = cut(context.store.folder(context.run.inputs.encoder), settings.windows)
     if own and OTHER_DOMAINS not in own and (others := sorted({*corpus.tokens.domains} - {*own})):
         say(
             f"It is adapted to each of {', '.join(own)}, so {', '.join(others)} gets the model "
             "from before adaptation. A file's name is its domain.",
             stderr=True,
         )
-    spans = stored.fitted.predict(stored.store, stored.model, windows, settings, lambda _: None)
-    return corpus.answers(spans)
+    context.run = replace(context.run, config=replace(context.run.config, settings=settings))
+    return corpus.answers(fitted.predict(context, windows))
 
 
 def _pretrained_reader(

@@ -1,6 +1,7 @@
 """What people see while a study runs: the terminal, `harness status` and W&B."""
 
 import time
+from collections.abc import Iterable
 from itertools import groupby
 
 from rich.console import Console, Group
@@ -8,69 +9,73 @@ from rich.live import Live
 
 from harness.cli.console import duration
 from harness.cli.status import bars
-from harness.engine.forecast import forecast
-from harness.engine.runs import Run
-from harness.engine.scheduler import Scheduler
+from harness.engine.forecast import Forecast
+from harness.engine.scheduler import ScheduledRun, Scheduler, StudyCallback
 from harness.engine.worker import ProgressEvent
 from harness.errors import last_line
 from harness.report.wandb.tracking import Tracker
-from harness.store.ledger import Ledger, Progress
+from harness.stages.stage import AnyStage
+from harness.store.ledger import Entry, Ledger, Progress
+from harness.store.roles import CLASSIFIER
 
 
-class Display:
+class Display(StudyCallback):
     def __init__(
         self, scheduler: Scheduler, ledger: Ledger, tracker: Tracker, console: Console
     ) -> None:
-        self._agenda, self._ledger, self._tracker, self._console = (
-            scheduler,
-            ledger,
-            tracker,
-            console,
-        )
-        self._news: dict[Run, ProgressEvent] = {}
-        self._flops_done = self._worker_seconds = 0.0
+        self._scheduler, self._ledger, self._tracker = scheduler, ledger, tracker
+        self._console, self._forecast = console, Forecast(scheduler)
+        self._events: dict[ScheduledRun, ProgressEvent] = {}
+        self._flops_done: dict[str, float] = {}
+        """By stage id."""
+        self._worker_seconds = 0.0
         self._refreshed = self._logged = time.monotonic()
         self._left: float | None = None
         self.live = Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False)
 
-    def hear(self, run: Run, news: ProgressEvent) -> None:
-        self._news[run] = news
-        for stage, rows in groupby(news.rows, key=lambda row: row[0]):
-            self._tracker.log(run.entry, stage, [row for _, row in rows])
+    def noted(self, entry: Entry) -> None:
+        self._ledger.append(entry)
 
-    def paused(self, run: Run) -> None:
-        self._flops_done += self._done(run)
-        self._news.pop(run, None)
+    def hear(self, run: ScheduledRun, event: ProgressEvent) -> None:
+        self._events[run] = event
+        for stage in run.claimed:
+            if tokens := event.tokens.get(stage.id):
+                work = self._forecast.work(stage)
+                self._flops_done[stage.id] = work.flops * min(tokens / (work.tokens or 1), 1)
+        for role, rows in groupby(event.rows, key=lambda row: row[0]):
+            if role != CLASSIFIER:
+                self._tracker.log(run.entry, role, [row for _, row in rows])
 
-    def ended(self, run: Run) -> None:
-        self.paused(run)
+    def ended(self, run: ScheduledRun) -> None:
+        self._events.pop(run, None)
         entry = run.entry
         self._tracker.finish(entry)
         note = last_line(entry.error) or duration(entry.seconds)
-        if entry.status != "done" or not self._console.is_terminal:
+        if entry.status != "done" or not (self._console.is_terminal and self.live.is_started):
             self._console.print(f"{entry.status}: {entry.run} ({note})", soft_wrap=True)
 
-    def retrying(self, run: Run, why: str) -> None:
-        self.paused(run)
+    def retrying(self, run: ScheduledRun, why: str) -> None:
+        self._events.pop(run, None)
         self._console.print(f"retrying: {run.entry.run} ({why})", soft_wrap=True)
 
     def refresh(self, slots: int) -> None:
         now = time.monotonic()
         # The forecast walks every queued run, so a long queue gets it less often.
-        if now - self._refreshed < max(1, len(self._agenda.queue) / 5000):
+        if now - self._refreshed < max(1, self._scheduler.statuses["pending"] / 1000):
             return
-        # The workers' start, before any news, is left out of the pace.
-        if self._news or self._flops_done:
-            self._worker_seconds += (now - self._refreshed) * len(self._agenda.running)
+        # The workers' start, before any event, is left out of the pace.
+        if self._flops_done:
+            self._worker_seconds += (now - self._refreshed) * len(self._scheduler.running)
         self._refreshed = now
         running = {}
-        for run in sorted(self._agenda.running, key=lambda run: run.entry.run):
-            role = self._news[run].role if run in self._news else "starting"
-            running[run.entry.run] = role, self._done(run) / (_flops(run) or 1)
+        for run in sorted(self._scheduler.running, key=lambda run: run.entry.run):
+            role = self._events[run].role if run in self._events else "starting"
+            flops = sum(self._forecast.work(stage).flops for stage in run.claimed)
+            running[run.entry.run] = role, self._done(run.claimed) / (flops or 1)
         self._left = self._seconds_left(slots)
         progress = Progress(running=running, seconds_left=self._left)
         self._ledger.show_progress(progress)
-        if self._console.is_terminal:
+        if self._console.is_terminal and self.live.is_started:
             self.live.update(Group(self._headline(), bars(progress)), refresh=True)
         elif now - self._logged >= 60:
             self._logged = now
@@ -78,34 +83,24 @@ class Display:
 
     def _seconds_left(self, slots: int) -> float | None:
         """At one worker's pace so far, since the others may have been waiting for its stage."""
-        scheduler = self._agenda
-        under_way = sum(map(self._done, scheduler.running))
-        if not (done := self._flops_done + under_way):
+        scheduler = self._scheduler
+        if not (done := sum(self._flops_done.values())):
             return None
-        to_come = sum(count * work.flops for _, count, work in forecast(scheduler)) - under_way
-        workers = (
-            slots
-            if scheduler.searching
-            else min(slots, len(scheduler.running) + len(scheduler.queue))
-        )
+        claimed = (stage for run in scheduler.running for stage in run.claimed)
+        to_come = sum(count * work.flops for _, count, work in self._forecast.to_come())
+        to_come -= self._done(stage for stage in claimed if stage.id not in scheduler.stored)
+        workers = slots if scheduler.searching else min(slots, len(scheduler.unfinished))
         return max(to_come, 0) * self._worker_seconds / done / max(workers, 1)
 
-    def _done(self, run: Run) -> float:
-        tokens = self._news[run].tokens if run in self._news else {}
-        return sum(
-            w.flops * min(tokens.get(r, 0) / (w.tokens or 1), 1) for r, w in run.work.items()
-        )
+    def _done(self, stages: Iterable[AnyStage]) -> float:
+        return sum(self._flops_done.get(stage.id, 0) for stage in stages)
 
     def _headline(self) -> str:
-        statuses = self._agenda.statuses
+        statuses = self._scheduler.statuses
         ended = statuses.total() - statuses["pending"] - statuses["running"]
         text = f"{ended} of {statuses.total()} runs ended"
-        if searches := self._agenda.searching:
-            text += f", {sum(tuning.configs_left for tuning in searches)} configurations to try"
+        if searches := self._scheduler.searching:
+            text += f", {sum(arm.configs_left for arm in searches)} configurations to try"
         if self._left is not None:
             text += f", {'up to' if searches else 'about'} {duration(self._left)} left"
         return text
-
-
-def _flops(run: Run) -> float:
-    return sum(work.flops for work in run.work.values())

@@ -6,18 +6,20 @@ import signal
 import threading
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 from rich.console import Console
 
 from harness.analysis.results import Results, load_results
 from harness.cli.console import console
-from harness.cli.places import JOURNAL, out_folder
-from harness.engine.cluster_info import ClusterInfo, find_cluster
-from harness.engine.resources import choose_share, cpu_memory
+from harness.cli.places import JOURNAL, open_store, out_folder
+from harness.cli.progress import Display
+from harness.cli.stale import staleness
+from harness.engine.cache import StageCache
+from harness.engine.cluster_info import find_cluster, start_executor
+from harness.engine.resolve import Resolver
 from harness.engine.scheduler import Scheduler
 from harness.errors import InputError, Stopped
 from harness.model.hardware import Hardware
@@ -25,8 +27,6 @@ from harness.report.files import write_report
 from harness.report.terminal import print_summary
 from harness.report.wandb.tracking import Tracker
 from harness.report.wording import count
-from harness.stages.binding import Resolver
-from harness.stages.chain import StageCache, StalePolicy
 from harness.store.ledger import SCORED, Ledger, Manifest, RunEntry
 from harness.store.store import Store
 from harness.study.load import Study, load_study
@@ -35,13 +35,14 @@ _LIBRARIES = ("robustqa-harness", "torch", "transformers", "tokenizers", "ray", 
 
 
 def run(
-    study: str | Path | Mapping[str, Any],
+    study: str | Path | Mapping[str, object],
     out: str | Path | None = None,
     *,
-    store: str | Path = "runs/store",
+    store: str | Path | None = None,
     overrides: Iterable[str] = (),
     address: str | None = None,
-    stale: StalePolicy = "ask",
+    local: bool = False,
+    stale: str | Mapping[str, str] = "ask",
     weights: bool = False,
     quiet: bool = False,
 ) -> Results:
@@ -50,20 +51,23 @@ def run(
     `study` is a file, a shipped study's name or a mapping; `overrides` are as for `--set`. Bad
     input raises `InputError`. A run that fails raises nothing: see `status` in `results.runs`.
     """
-    if stale not in ("ask", "reuse", "redo"):
-        raise InputError(f"stale must be 'reuse' or 'redo', but is {stale!r}.")
+    if local and address:
+        raise InputError("--local runs in this process, so it takes no --address.")
     loaded = load_study(study, overrides)
     ledger, messages = Ledger(out_folder(loaded.name, out)), console(stderr=True, quiet=quiet)
-    chain = StageCache(Store(store), stale)
+    cache = StageCache(open_store(store, ledger), staleness(loaded, stale, ledger))
     with ledger.held(), ExitStack() as scope:
-        scope.enter_context(chain.store.create().lock("study", uuid.uuid4().hex))
-        site = scope.enter_context(find_cluster(address, loaded.design.resources, chain.store))
-        hardware = site.hardware
+        scope.enter_context(cache.store.create().lock("study", uuid.uuid4().hex))
+        cluster = scope.enter_context(
+            find_cluster(address, loaded.design.resources, cache.store, local)
+        )
+        hardware = cluster.hardware
         with messages.status("Preparing the data and the model"):
-            resolver = Resolver(chain, loaded.base, hardware, weights)
+            resolver = Resolver(loaded, cache, hardware, weights)
             scheduler = Scheduler(loaded, resolver, ledger.folder / JOURNAL)
             scheduler.prime()
-        manifest = _manifest(loaded, scheduler, ledger.folder, chain.store, hardware)
+            cache.staleness.stop_asking()
+        manifest = _manifest(loaded, scheduler, ledger.folder, cache.store, hardware)
         if dropped := _dropped(ledger, scheduler):
             messages.print(
                 f"{ledger.folder} reported {count(dropped, 'finished run')} that this study lacks. "
@@ -71,14 +75,20 @@ def run(
                 soft_wrap=True,
             )
         ledger.begin(manifest, scheduler.entries.values())
-        scheduler.on_entry = ledger.append
         tracker = Tracker(
             manifest, ledger.folder, lambda text: messages.print(text, soft_wrap=True)
         )
+        scheduler.callback = display = Display(scheduler, ledger, tracker, messages)
         stopped_by = None
         try:
             if not scheduler.finished:
-                stopped_by = _sweep(scheduler, chain, ledger, tracker, messages, site)
+                with messages.status("Starting the workers"):
+                    executor = scope.enter_context(start_executor(scheduler, cluster, local))
+                # A live display would draw over a debugger's prompt.
+                live = nullcontext() if local else display.live
+                with _stopping_on_signals(executor.stop, messages) as received, live:
+                    executor.run()
+                stopped_by = next(iter(received), None)
         finally:
             scheduler.abandon()
         scope.close()
@@ -94,44 +104,13 @@ def run(
 def _dropped(ledger: Ledger, scheduler: Scheduler) -> int:
     """How many of the runs in the folder's last report the new one will not have."""
     kept = {(e.config, e.seed) for e in scheduler.entries.values() if isinstance(e, RunEntry)}
-    undecided = {tuning.arm.info.name for tuning in scheduler.searching}
+    undecided = {searched.arm.info.name for searched in scheduler.searching}
     try:
         earlier, _ = ledger.entries()
     except InputError:  # It is damaged, and about to be written again.
         return 0
     shown = (e for e in earlier if e.trial is None and e.status in SCORED)
     return sum(e.arm not in undecided and (e.config, e.seed) not in kept for e in shown)
-
-
-def _sweep(
-    scheduler: Scheduler,
-    chain: StageCache,
-    ledger: Ledger,
-    tracker: Tracker,
-    messages: Console,
-    site: ClusterInfo,
-) -> int | None:
-    """Returns the signal that stopped it, if one did."""
-    # Ray takes seconds to import, which a finished study need not pay.
-    from harness.cli.progress import Display
-    from harness.engine import ray_cluster
-    from harness.engine.ray_executor import RayExecutor
-
-    with ExitStack() as scope:
-        with messages.status("Starting the workers"):
-            if site.is_local:
-                scope.enter_context(ray_cluster.local_ray(site.nodes[0]))
-            jobs = [job for jobs in scheduler.jobs.values() for job in jobs]
-            asked = scheduler.study.design.resources
-            measures = jobs[0].device == "cuda" and asked.gpus is None
-            footprint = ray_cluster.footprint(jobs, chain.store) if measures else None
-            memory = max(map(cpu_memory, jobs))
-            share = choose_share(asked, site.nodes, scheduler.study.runs, footprint, memory)
-        display = Display(scheduler, ledger, tracker, messages)
-        searcher = RayExecutor(scheduler, chain, share, display)
-        with _stopping_on_signals(searcher.stop, messages) as received, display.live:
-            searcher.sweep()
-    return received[0] if received else None
 
 
 @contextmanager
@@ -158,7 +137,7 @@ def _stopping_on_signals(stop: Callable[[], None], messages: Console) -> Iterato
 def _manifest(
     study: Study, scheduler: Scheduler, out: Path, store: Store, hardware: Hardware
 ) -> Manifest:
-    jobs = [jobs[0] for jobs in scheduler.jobs.values()]
+    specs = [specs[0] for specs in scheduler.specs.values()]
     design = study.design
     return Manifest(
         name=study.name,
@@ -173,13 +152,14 @@ def _manifest(
         reported_split=scheduler.reported,
         margin=design.margin,
         ensemble=design.ensemble,
-        synthetic=any(job.settings.data == "demo" for job in jobs),
+        synthetic=any(spec.settings.data == "demo" for spec in specs),
         wandb=design.wandb.model_dump() if design.wandb else None,
         study=study.given,
+        kept=scheduler.cache.staleness.kept,
         versions={"python": platform.python_version()} | {n: version(n) for n in _LIBRARIES},
         hardware={
             "device": hardware.device,
             "name": hardware.name,
-            "precision": ", ".join(sorted({job.settings.precision for job in jobs})),
+            "precision": ", ".join(sorted({spec.settings.precision for spec in specs})),
         },
     )

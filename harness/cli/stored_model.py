@@ -1,20 +1,20 @@
 """Taking a run's model out of its study."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 from harness.analysis.findings import Findings
 from harness.analysis.results import Results
 from harness.cli.console import say
 from harness.errors import InputError
 from harness.model.hardware import detect
-from harness.model.model import QAModel
 from harness.settings import Settings
-from harness.stages.context import build_model
+from harness.stages.context import RunContext
 from harness.stages.fitted import Fitted
+from harness.stages.run_spec import Inputs, RunSpec
+from harness.store import roles
 from harness.store.ledger import RunEntry
-from harness.store.store import Store
 from harness.study.fields import build
+from harness.study.space import Config
 
 
 @dataclass(frozen=True)
@@ -52,32 +52,21 @@ class Choice:
         return run
 
     def fitted(self, run: RunEntry) -> Fitted:
-        adapted = {role: record for role, record in run.stages.items() if record.kind == "adapt"}
-        return Fitted(run.stages["train"], adapted if self.stage == "adapted" else {})
+        return Fitted.of(run.stages, self.stage)
 
 
-@dataclass(frozen=True)
-class StoredModel:
-    model: QAModel
-    """Its weights are not set yet."""
-    fitted: Fitted
-    store: Store
-    settings: Settings
-    encoder_folder: Path
-
-    @classmethod
-    def load(cls, store: Store, run: RunEntry, fitted: Fitted) -> "StoredModel":
-        encoder = run.stages["encoder"]
-        if not all(map(store.is_whole, (encoder, *fitted.records))):
-            raise InputError(
-                f"the weights of {run.run} were freed or are damaged. `harness run --weights` "
-                "makes them again."
-            )
-        encoder_folder = store.folder(encoder)
-        hardware = detect()
-        precision = run.settings["precision"] if hardware.native_bf16 else "fp32"
-        settings = build(Settings, run.settings | {"precision": precision, "compile": False})
-        is_adapted = fitted.adapted or settings.train.mix_ood
-        say(f"Using {run.run}, {'adapted' if is_adapted else 'zero-shot'}.", stderr=True)
-        model = build_model(encoder_folder, settings, run.seed, hardware.device)
-        return cls(model, fitted, store, settings, encoder_folder)
+def open_run(results: Results, run: RunEntry, fitted: Fitted) -> RunContext:
+    """The context that the run was computed in, on this machine's hardware."""
+    store, stages, hardware = results.store, run.stages, detect()
+    if not all(map(store.is_whole, (stages[roles.ENCODER], *fitted.records))):
+        raise InputError(
+            f"the weights of {run.run} were freed or are damaged. `harness run --weights` "
+            "makes them again."
+        )
+    precision = run.settings["precision"] if hardware.native_bf16 else "fp32"
+    settings = build(Settings, run.settings | {"precision": precision, "compile": False})
+    is_adapted = fitted.adapted or settings.train.mix_ood
+    say(f"Using {run.run}, {'adapted' if is_adapted else 'zero-shot'}.", stderr=True)
+    inputs = Inputs(stages[roles.ENCODER], {}, {})
+    spec = RunSpec(run.arm, Config(settings, {}), inputs, hardware.device, run.seed)
+    return RunContext(spec, store, stages=stages)

@@ -8,7 +8,6 @@ of question types, and the three new domains share no sentence pattern with the 
 import random
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 _TYPES = ("HUM", "LOC", "NUM", "ENTY", "DESC", "ABBR")
 _ANSWERS = {
@@ -86,7 +85,7 @@ _NEW = {
 _PASSAGES = {"id_train": 400, "id_val": 25, "ood_train": 8, "ood_val": 25, "ood_test": 60}
 
 
-def generate() -> Iterator[tuple[str, str, list[dict[str, Any]]]]:
+def generate() -> Iterator[tuple[str, str, list[dict[str, object]]]]:
     """Each split's and domain's passages, two questions apiece."""
     for split, count in _PASSAGES.items():
         for name, domain in (_TRAINING if split.startswith("id") else _NEW).items():
@@ -98,7 +97,7 @@ def generate() -> Iterator[tuple[str, str, list[dict[str, Any]]]]:
             )
 
 
-def _passage(domain: _Domain, draws: random.Random, name: str) -> dict[str, Any]:
+def _passage(domain: _Domain, draws: random.Random, name: str) -> dict[str, object]:
     patterns = dict(zip(_TYPES, domain.sentences.split("|"), strict=True))
     pairs = zip(*(draws.sample(w.split(", "), 2) for w in (_NAMES, domain.subjects)), strict=True)
     facts = [
@@ -108,7 +107,7 @@ def _passage(domain: _Domain, draws: random.Random, name: str) -> dict[str, Any]
     ]
     draws.shuffle(facts)
     context = ""
-    questions: list[dict[str, Any]] = []
+    questions: list[dict[str, object]] = []
     for subject, kind, answer in facts:
         before, after = (part.format(s=subject) for part in patterns[kind].split("{a}"))
         questions.append(

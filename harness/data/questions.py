@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +15,8 @@ from harness.data.sources import Source
 from harness.data.spans import locate
 from harness.errors import InputError
 from harness.model.metrics import score_answer
-from harness.model.windows import Ints
+from harness.model.windows import Floats, Ints
+from harness.store.metadata import DomainCounts, DomainScore
 
 _QUESTIONS = pa.schema(
     {
@@ -40,9 +40,9 @@ class _Writer:
 
     def __init__(self, path: Path, schema: pa.Schema, batch: int) -> None:
         self._file, self._schema, self._batch = pa.ipc.new_file(str(path), schema), schema, batch
-        self._rows: list[tuple[Any, ...]] = []
+        self._rows: list[tuple[object, ...]] = []
 
-    def add(self, *row: Any) -> None:
+    def add(self, *row: object) -> None:
         self._rows.append(row)
         if len(self._rows) == self._batch:
             self._flush()
@@ -78,7 +78,7 @@ def from_sources(sources: Sequence[Source]) -> Iterator[Question]:
             raise InputError(f"{source.path} holds no questions.")
 
 
-def write_questions(questions: Iterable[Question], folder: Path) -> dict[str, dict[str, Any]]:
+def write_questions(questions: Iterable[Question], folder: Path) -> dict[str, DomainCounts]:
     """Write `questions.arrow` and `passages.arrow`. Returns each domain's `COUNTS`."""
     counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
     ids: defaultdict[str, set[str]] = defaultdict(set)
@@ -115,7 +115,9 @@ def write_questions(questions: Iterable[Question], folder: Path) -> dict[str, di
             count["no_span"] += bool(q.answers) and start < 0
             passage = rows[domain, exact]
             question_file.add(name, domain, passage, q.text, q.answers, start, end, q.type, pair)
-    return {domain: {n: counts[domain][n] for n in COUNTS} for domain in sorted(counts)}
+    return {
+        d: DomainCounts.model_validate({n: counts[d][n] for n in COUNTS}) for d in sorted(counts)
+    }
 
 
 def _hash(text: str, seed: int = 0) -> int:
@@ -153,18 +155,18 @@ class Questions:
     def golds(self) -> list[list[str]]:
         return list(self.table["answers"].to_pylist())
 
-    def score(self, answers: Sequence[str | None]) -> np.ndarray[Any, np.dtype[np.float64]]:
+    def score(self, answers: Sequence[str | None]) -> Floats:
         """[Q, 2] each answer's F1 and EM, or NaN if its question is unlabelled."""
         pairs = zip(answers, self.golds, strict=True)
         return np.array([score_answer(a, golds) if golds else (np.nan,) * 2 for a, golds in pairs])
 
-    def by_domain(self, scores: np.ndarray[Any, Any]) -> dict[str, dict[str, Any]]:
+    def by_domain(self, scores: Floats) -> dict[str, DomainScore]:
         """The mean `f1` and `em` of each domain that has any scores, and its `questions`."""
         domain, names = self.domains
         counted = ~np.isnan(scores[:, 0])
         groups = {name: scores[counted & (domain == index)] for index, name in enumerate(names)}
         return {
-            name: {"f1": float(s[:, 0].mean()), "em": float(s[:, 1].mean()), "questions": len(s)}
+            name: DomainScore(f1=s[:, 0].mean(), em=s[:, 1].mean(), questions=len(s))
             for name, s in groups.items()
             if len(s)
         }

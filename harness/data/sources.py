@@ -3,7 +3,6 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from harness.data.downloads import hub_file
 from harness.data.suites import SUITES, suite_folder
@@ -36,7 +35,7 @@ class Source:
     """The study gave the name, so it holds for every question."""
 
 
-def split_sources(data: str | dict[str, Any], base: Path) -> dict[str, list[Source]]:
+def split_sources(data: str | dict[str, object], base: Path) -> dict[str, list[Source]]:
     """Each split's files. Paths are relative to `base`. Suites and Hub data are fetched."""
     if isinstance(data, dict):
         for split in data.keys() - SPLITS:
@@ -84,7 +83,7 @@ def _check_strays(folder: Path, splits: dict[str, Path]) -> None:
             )
 
 
-def sources_of(given: Any, base: Path) -> list[Source]:
+def sources_of(given: object, base: Path) -> list[Source]:
     """A file, a folder of files, a Hub data set, or a list or a mapping by domain of those."""
     if isinstance(given, list):
         return [source for item in given for source in sources_of(item, base)]

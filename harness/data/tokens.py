@@ -7,25 +7,25 @@ index.npz            where each passage and question starts, and each answer's t
 """
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from tokenizers import Tokenizer
+from tokenizers import Encoding, Tokenizer
 
 from harness.data.questions import Questions
-from harness.model.windows import Ints, Ragged, Template, Tokens
+from harness.model.template import Template
+from harness.model.windows import Ints, Ragged, Tokens
 
 # The tokenizer's output takes about 100 bytes a token, so it is fed in helpings.
 _CHARACTERS_AT_ONCE = 1_000_000
 
 
-def write_tokens(questions: Questions, tokenizer_file: Path, folder: Path) -> dict[str, Any]:
-    """Tokenise each passage and question once. Returns the facts that `Corpus` needs."""
+def write_tokens(questions: Questions, tokenizer_file: Path, folder: Path) -> Template:
+    """Tokenise each passage and question once."""
     tokenizer = Tokenizer.from_file(str(tokenizer_file))
     tokenizer.no_truncation()
     tokenizer.no_padding()
@@ -60,7 +60,7 @@ def write_tokens(questions: Questions, tokenizer_file: Path, folder: Path) -> di
         questions=np.cumsum([0, *question_lengths]),
         answer=answer,
     )
-    return {"template": asdict(_template(tokenizer))}
+    return _template(tokenizer)
 
 
 def _helpings(column: pa.ChunkedArray) -> Iterator[list[str]]:
@@ -75,7 +75,7 @@ def _helpings(column: pa.ChunkedArray) -> Iterator[list[str]]:
         yield helping
 
 
-def _ids(encodings: list[Any]) -> bytes:
+def _ids(encodings: list[Encoding]) -> bytes:
     return np.fromiter(chain.from_iterable(e.ids for e in encodings), np.int32).tobytes()
 
 
@@ -93,9 +93,9 @@ def _template(tokenizer: Tokenizer) -> Template:
     pair = tokenizer.encode("a", "b")
     question, context = ([i for i, s in enumerate(pair.sequence_ids) if s == n] for n in (0, 1))
     return Template(
-        before=pair.ids[: question[0]],
-        between=pair.ids[question[-1] + 1 : context[0]],
-        after=pair.ids[context[-1] + 1 :],
+        before=tuple(pair.ids[: question[0]]),
+        between=tuple(pair.ids[question[-1] + 1 : context[0]]),
+        after=tuple(pair.ids[context[-1] + 1 :]),
         context_segment=pair.type_ids[context[0]],
     )
 
@@ -106,14 +106,14 @@ class Corpus:
 
     questions: Questions
     folder: Path
-    facts: dict[str, Any]
+    template: Template
 
     @cached_property
     def tokens(self) -> Tokens:
         domain, domains = self.questions.domains
         with np.load(self.folder / "index.npz") as index:
             return Tokens(
-                template=Template(**self.facts["template"]),
+                template=self.template,
                 questions=Ragged(self._mapped("question_ids"), index["questions"]),
                 passages=Ragged(self._mapped("passage_ids"), index["passages"]),
                 passage=self.questions.numbers("passage"),

@@ -1,44 +1,56 @@
-"""The work that an scheduler has still to do."""
+"""The work that a scheduler has still to hand out."""
 
+from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
-from harness.engine.runs import TYPING_ROLES, training_key
 from harness.engine.scheduler import Scheduler
 from harness.engine.searched_arm import SearchedArm
+from harness.stages.context import RunContext
 from harness.stages.cost import Work
-from harness.stages.run_spec import RunResult, RunSpec
+from harness.stages.graph import graph
+from harness.stages.stage import AnyStage
 
 
-def forecast(scheduler: Scheduler) -> Iterator[tuple[str, float, Work]]:
-    """The arm, count and work of each stage to come. Racing may spare a search much of it."""
-    counted = set()
-    for run in (*scheduler.running, *scheduler.queue):
-        for role, work in run.work.items():
-            owner = run.owner(role)
-            is_left = owner not in scheduler.stored or run in scheduler.running
-            if is_left and (owner, role) not in counted:
-                counted.add((owner, role))
-                yield run.entry.family if run.trial else run.entry.arm, 1, work
-    for tuning in scheduler.searching:
-        for count, work in _unasked(scheduler, tuning):
-            yield tuning.arm.info.name, count, work
+class Forecast:
+    def __init__(self, scheduler: Scheduler) -> None:
+        self._scheduler = scheduler
+        self._work: dict[tuple[str, str], Work] = {}
+        self._graphs: dict[SearchedArm, tuple[list[AnyStage], list[AnyStage]]] = {}
 
+    def work(self, stage: AnyStage) -> Work:
+        if (key := (stage.run.config_id, stage.role)) not in self._work:
+            self._work[key] = stage.work(RunContext(stage.run, self._scheduler.cache.store))
+        return self._work[key]
 
-def _unasked(scheduler: Scheduler, tuning: SearchedArm) -> Iterator[tuple[float, Work]]:
-    """A search's trials to come and its winner's runs, each as the mean of its extremes."""
+    def to_come(self) -> Iterator[tuple[str, float, Work]]:
+        """The arm, count and work of each stage. Racing may spare a search much of it."""
+        counted = set(self._scheduler.stored)
+        for stage in (stage for run in self._scheduler.unfinished for stage in run.missing):
+            if stage.id not in counted:
+                counted.add(stage.id)
+                yield stage.run.arm, 1, self.work(stage)
+        for searched in self._scheduler.searching:
+            for stage, count in self._unasked(searched):
+                if stage.is_seeded or stage.id not in counted:
+                    counted.add(stage.id)
+                    yield stage.run.arm, count if stage.is_seeded else 1, self.work(stage)
 
-    def work_of(job: RunSpec) -> dict[str, Work]:
-        """All but the question types, which a search makes only once."""
-        work = scheduler.work_for(job, RunResult("pending"))
-        return {role: amount for role, amount in work.items() if role not in TYPING_ROLES}
-
-    extremes, seeds = scheduler.jobs[tuning.arm.info.name], len(tuning.search.seeds)
-    shares_training = len(set(map(training_key, extremes))) == 1
-    for job in extremes:
-        for role, work in work_of(tuning.job(job, 0)).items():
-            count = seeds * tuning.configs_left
-            if role == "train" and shares_training:
-                count = 0 if tuning.search.candidates else seeds
-            yield count / len(extremes), work
-        for work in work_of(job).values():
-            yield len(scheduler.study.seeds) / len(extremes), work
+    def _unasked(self, searched: SearchedArm) -> Iterator[tuple[AnyStage, float]]:
+        """A search's trials to come and its winner's runs, each as the mean of its extremes."""
+        scheduler = self._scheduler
+        extremes, seeds = scheduler.specs[searched.arm.info.name], searched.search.seeds
+        if searched not in self._graphs:
+            trials = [s for spec in extremes for s in graph(searched.on_seed(spec, seeds[0]))]
+            unseen = (replace(spec, seed=scheduler.study.seeds[0]) for spec in extremes)
+            finals = [s for spec in unseen for s in scheduler.cache.look_up(spec)[1]]
+            self._graphs[searched] = trials, finals
+        trials, finals = self._graphs[searched]
+        uses = Counter(stage.id for stage in trials)
+        for stage in filter(lambda stage: stage.is_seeded, trials):
+            # What all of the extremes share is computed once a seed, by the first trial.
+            is_shared = uses[stage.id] == len(extremes)
+            configs = int(not searched.search.candidates) if is_shared else searched.configs_left
+            yield stage, configs * len(seeds) / len(extremes)
+        for stage in finals:
+            yield stage, len(scheduler.study.seeds) / len(extremes)

@@ -25,7 +25,7 @@ from harness.engine import ray_cleanup
 from harness.engine.resources import Node, heaviest, measure_footprint
 from harness.errors import InputError, last_line
 from harness.model.hardware import Hardware, detect
-from harness.stages.fingerprint import fingerprint
+from harness.stages.code import package_fingerprint
 from harness.stages.run_spec import RunSpec
 from harness.store.store import Store
 
@@ -136,10 +136,10 @@ def node_resources() -> list[Node]:
     return [node["Resources"] for node in _working_nodes()]
 
 
-def footprint(jobs: list[RunSpec], store: Store) -> float:
+def footprint(specs: list[RunSpec], store: Store) -> float:
     """The part of a GPU's memory that a trial needs, measured on one of the cluster's own."""
     measure = ray.remote(num_gpus=1, max_calls=1)(_measure)
-    measuring = measure.remote(heaviest(jobs), store.uri)
+    measuring = measure.remote(heaviest(specs), store.uri)
     try:
         return float(ray.get(measuring, timeout=_MEASURING_SECONDS))
     except RayError:
@@ -148,9 +148,9 @@ def footprint(jobs: list[RunSpec], store: Store) -> float:
         return 0.4
 
 
-def _measure(jobs: list[RunSpec], uri: str) -> float:
+def _measure(specs: list[RunSpec], uri: str) -> float:
     restore_home()
-    return measure_footprint(jobs, Store(uri))
+    return measure_footprint(specs, Store(uri))
 
 
 def inspect_cluster(store: Store, use_gpus: bool) -> Hardware:
@@ -170,7 +170,7 @@ def inspect_cluster(store: Store, use_gpus: bool) -> Hardware:
             visit.options(
                 scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False),
                 runtime_env=visible,
-            ).remote(store.uri, marker, _code(), bool(with_gpus))
+            ).remote(store.uri, marker, package_fingerprint(), bool(with_gpus))
             for node in nodes
         ]
         found: list[Hardware] = []
@@ -189,15 +189,11 @@ def inspect_cluster(store: Store, use_gpus: bool) -> Hardware:
     return replace(found[0], native_bf16=all(hardware.native_bf16 for hardware in found))
 
 
-def _code() -> str:
-    return fingerprint("harness.stages.pipeline")
-
-
 def _visit(uri: str, marker: str, code: str, use_gpu: bool) -> Hardware:
     store = Store(uri)
     if store.read(marker) is None:
         raise OSError(f"it does not see the store {uri}. Use a shared folder or S3 as --store.")
     store.write(marker, "")
-    if code != _code():
+    if code != package_fingerprint():
         raise RuntimeError("it has another version of robustqa-harness than this machine.")
     return detect(use_gpu)

@@ -1,4 +1,4 @@
-"""The Ray Tune searcher: it hands Tune the scheduler's runs, and the scheduler their outcomes."""
+"""The executor on Ray Tune: a searcher that hands Tune the scheduler's tasks, and a trainable."""
 
 import pickle
 import tempfile
@@ -7,22 +7,18 @@ import uuid
 import warnings
 from collections.abc import Callable
 from contextlib import redirect_stdout, suppress
-from dataclasses import replace
-from functools import partial
 from io import StringIO
-from typing import Any, Protocol
+from typing import Any
 
 from ray import tune
 from ray.tune.search import Searcher
 
-from harness.engine.ray_cluster import environment, node_resources
-from harness.engine.resources import Share, larger_share
-from harness.engine.runs import Run
-from harness.engine.scheduler import Scheduler
-from harness.engine.worker import Orders, ProgressEvent, run_trial
-from harness.errors import InputError, last_line
-from harness.stages.chain import StageCache
-from harness.stages.run_spec import RunResult
+from harness.engine.executor import Executor
+from harness.engine.failures import Failure
+from harness.engine.ray_cluster import environment, node_resources, restore_home
+from harness.engine.resources import Share
+from harness.engine.scheduler import ScheduledRun, Scheduler
+from harness.engine.worker import ProgressEvent, execute, open_store
 
 # The store is the record, so Tune need write no logs or snapshots, and catch no signals.
 _TUNE = {
@@ -33,128 +29,83 @@ _TUNE = {
     "TUNE_MAX_PENDING_TRIALS_PG": "100000",  # Else workers would start one after another.
 }
 _RECOUNT_SECONDS = 10
-_DISK_FULL = ("No space left on device", "Disk quota exceeded")
+Config = dict[str, Any]
 
 
-class StudyCallback(Protocol):
-    def hear(self, run: Run, news: ProgressEvent) -> None: ...
-    def paused(self, run: Run) -> None: ...
-    def ended(self, run: Run) -> None: ...
-    def retrying(self, run: Run, why: str) -> None: ...
-    def refresh(self, slots: int) -> None: ...
+def run_trial(config: Config) -> None:
+    """Tasks and events travel as bytes, which Tune neither flattens nor copies piece by piece."""
+
+    def send(event: ProgressEvent, done: bool = False) -> None:
+        tune.report({"event": pickle.dumps(event), "done": done})
+
+    def must_stop() -> bool:
+        with suppress(OSError):  # Training does not need the store, so it outlasts an outage.
+            return open_store(task.store).read(config["stop_file"]) is not None
+        return False
+
+    restore_home()
+    task = pickle.loads(config["task"])
+    send(execute(task, send, must_stop), done=True)
 
 
-class RayExecutor(Searcher):
-    def __init__(
-        self, scheduler: Scheduler, chain: StageCache, share: Share, audience: StudyCallback
-    ) -> None:
-        super().__init__()
-        self.scheduler, self.share, self.audience = scheduler, share, audience
-        self.stopping = False
-        self.error: Exception | None = None
-        self._chain, self._resources = chain, scheduler.study.design.resources
-        self._stop_file = f"scratch/stop-{uuid.uuid4().hex}"
-        self._runs: dict[str, Run] = {}
-        self._last_words: dict[str, ProgressEvent] = {}
+class RayExecutor(Executor, Searcher):
+    def __init__(self, scheduler: Scheduler, share: Share) -> None:
+        Executor.__init__(self, scheduler, share)
+        Searcher.__init__(self)
+        self._store, self._stop_file = scheduler.cache.store, f"scratch/stop-{uuid.uuid4().hex}"
+        self._runs: dict[str, ScheduledRun] = {}
+        self._failures: dict[str, Failure] = {}
         self._slots, self._counted = 1, -float("inf")
 
     def stop(self) -> None:
-        """Start nothing more, and have the workers save a checkpoint and end."""
         if not self.stopping:
-            self.stopping = True
+            super().stop()
             with suppress(OSError):  # On a full disk they stop at their own next write.
-                self._chain.store.write(self._stop_file, "")
+                self._store.write(self._stop_file, "")
 
     def suggest(self, trial_id: str) -> Any:
         run = None
-        if not self.stopping and len(self._runs) < self.slots():
+        if not self.stopping and len(self._runs) < self._count_slots():
             run = self._guarded(lambda: self.scheduler.take(self._slots))
         if run is None:
             return Searcher.FINISHED if self.stopping or self.scheduler.finished else None
-        self._runs[trial_id] = run
-        share = replace(self.share, gpus=run.gpus or self.share.gpus)
-        orders = Orders(
-            job=run.job,
-            store=self._chain.store.uri,
-            stale=self._chain.stale,
-            share=share,
-            checkpoint_seconds=self._resources.checkpoint_seconds,
-            stop_file=self._stop_file,
-            types_only=run.types_first,
-        )
-        return {"orders": pickle.dumps(orders), "cpus": share.cpus, "gpus": share.gpus}
+        self._runs[trial_id], task = run, self._task(run)
+        bundle = [("CPU", task.share.cpus), ("GPU", task.share.gpus)]
+        return {"task": pickle.dumps(task), "stop_file": self._stop_file, "bundle": bundle}
 
-    def slots(self) -> int:
-        """Counted again now and then, since nodes come and go."""
-        if time.monotonic() - self._counted > _RECOUNT_SECONDS:
-            fit = self.share.slots(node_resources())
-            self._slots, self._counted = self._resources.parallel or max(fit, 1), time.monotonic()
-        return self._slots
-
-    def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
-        run, news = self._runs[trial_id], pickle.loads(result["news"])
-        self.audience.hear(run, news)
-        if news.outcome:
-            self._last_words[trial_id] = news
-        elif "train" in news.tokens and news.role != "train":
-            self.scheduler.trained(run)
+    def on_trial_result(self, trial_id: str, result: Config) -> None:
+        event = pickle.loads(result["event"])
+        self._guarded(lambda: self.scheduler.hear(self._runs[trial_id], event))
+        if event.failure:
+            self._failures[trial_id] = event.failure
 
     def on_trial_complete(
-        self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
+        self, trial_id: str, result: Config | None = None, error: bool = False
     ) -> None:
         run = self._runs.pop(trial_id)
-        died = ProgressEvent(
-            outcome=RunResult("failed", error="its worker died, or its machine was lost")
-        )
-        news = self._last_words.pop(trial_id, died)
+        died = Failure("its worker died, or its machine was lost", "outside")
+        last = ProgressEvent(failure=self._failures.pop(trial_id, died))
         if result and not error:
-            news = pickle.loads(result["news"])
-            self.audience.hear(run, news)
-        self._guarded(lambda: self._conclude(run, news))
+            last = pickle.loads(result["event"])
+        self._guarded(lambda: self.scheduler.finish(run, last, self.share.gpus))
 
     def save(self, checkpoint_path: str) -> None:
         """Tune's snapshot of the searcher is never read."""
 
-    def _conclude(self, run: Run, news: ProgressEvent) -> None:
-        outcome = news.outcome
-        if outcome is None or (outcome.error and self.stopping):
-            self.scheduler.put_back(run)
-            return
-        why = last_line(outcome.error)
-        if any(sign in (outcome.error or "") for sign in _DISK_FULL):
-            raise OSError(f"no space is left for the store {self._chain.store.uri}")
-        if news.out_of_memory and (larger := larger_share(run.gpus or self.share.gpus)):
-            run.gpus, why = larger, f"out of memory, so it gets {larger:.2g} of a GPU"
-        elif outcome.error and not news.out_of_memory and run.crashes < self._resources.retries:
-            run.crashes += 1
-        else:
-            self.scheduler.finish(run, outcome)
-            if outcome.status == "pending":
-                self.audience.paused(run)
-            else:
-                self.audience.ended(run)
-            return
-        self.scheduler.put_back(run)
-        self.audience.retrying(run, why)
+    def _count_slots(self) -> int:
+        """Counted again now and then, since nodes come and go."""
+        if time.monotonic() - self._counted > _RECOUNT_SECONDS:
+            asked = self.scheduler.study.design.resources.parallel
+            self._slots = asked or max(self.share.slots(node_resources()), 1)
+            self._counted = time.monotonic()
+        return self._slots
 
-    def _guarded(self, action: Callable[[], Any]) -> Any:
-        """An error on the driver ends the study in good order, and is raised after that."""
-        try:
-            return action()
-        except (InputError, OSError) as error:
-            self.error = self.error or error
-            self.stop()
-            return None
-
-    def sweep(self) -> None:
-        """Run the scheduler to its end, or until `stop`."""
+    def _run(self) -> None:
         trainable = tune.with_resources(
-            run_trial,
-            lambda config: tune.PlacementGroupFactory(
-                [{"CPU": config["cpus"], "GPU": config["gpus"]}]
-            ),
+            run_trial, lambda config: tune.PlacementGroupFactory([dict(config["bundle"])])
         )
-        heartbeat = partial(self._guarded, lambda: self.audience.refresh(self._slots))
+        refresh = self.scheduler.callback.refresh
+        heartbeat = _Heartbeat(lambda: self._guarded(lambda: refresh(self._slots)))
         with (
             tempfile.TemporaryDirectory(prefix="harness-tune-") as folder,
             environment(_TUNE),
@@ -167,17 +118,13 @@ class RayExecutor(Searcher):
                 reuse_actors=True,
                 trial_dirname_creator=lambda trial: trial.trial_id,
             )
-            running = tune.RunConfig(
-                storage_path=folder, verbose=0, callbacks=[_Heartbeat(heartbeat)]
-            )
+            running = tune.RunConfig(storage_path=folder, verbose=0, callbacks=[heartbeat])
             try:
                 tune.Tuner(trainable, tune_config=tuning, run_config=running).fit()
             finally:
-                self._chain.store.delete(self._stop_file)
-        if self.error:
-            raise self.error
+                self._store.delete(self._stop_file)
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         """The Tuner pickles itself for a restore that never comes."""
         return {}
 
@@ -186,8 +133,8 @@ class _Heartbeat(tune.Callback):
     def __init__(self, beat: Callable[[], None]) -> None:
         self._beat = beat
 
-    def on_step_end(self, iteration: int, trials: list[Any], **info: Any) -> None:
+    def on_step_end(self, iteration: int, trials: object, **info: object) -> None:
         self._beat()
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {}

@@ -5,7 +5,6 @@ import os
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import psutil
@@ -14,8 +13,7 @@ import torch
 from harness.errors import InputError
 from harness.model.decoding import predict_spans
 from harness.stages.context import RunContext
-from harness.stages.run_spec import RunCallback, RunSpec
-from harness.stages.train import build_method
+from harness.stages.run_spec import RunSpec
 from harness.store.store import Store
 from harness.study.design import Resources
 from harness.training.trainer import Trainer
@@ -90,12 +88,12 @@ def choose_share(
     return Share(min(max(idle, crowded), sizes[0]), 0)
 
 
-def cpu_memory(job: RunSpec) -> float:
+def cpu_memory(spec: RunSpec) -> float:
     """Roughly the bytes that a run takes on a CPU: its libraries, weights and activations."""
-    model, settings = job.inputs.encoder.facts, job.settings
+    model, settings = spec.inputs.encoder.metadata, spec.settings
     length = settings.windows.length
-    per_token = model["layers"] * (80 * model["width"] + 12 * model["heads"] * length)
-    weights = (28 if settings.train.average else 24) * model["parameters"]
+    per_token = model.layers * (80 * model.width + 12 * model.heads * length)
+    weights = (28 if settings.train.average else 24) * model.parameters
     return float(1e9 + weights + settings.train.batch_size * length * per_token)
 
 
@@ -104,40 +102,44 @@ def larger_share(gpus: float) -> float | None:
     return 1 / max(math.floor(1 / gpus) // 2, 1) if 0 < gpus < 1 else None
 
 
-def heaviest(jobs: list[RunSpec]) -> list[RunSpec]:
-    """One job for each shape that could decide the footprint."""
-    shapes: dict[Any, RunSpec] = {}
-    for job in jobs:
-        if job.config.needs_types:  # Types may not exist yet, and discriminators weigh little.
-            settings = replace(job.settings, method="baseline", probes=False)
-            job = replace(job, config=replace(job.config, settings=settings, options={}))
-        settings = job.settings
-        sizes: list[Any] = [settings.train.batch_size, settings.windows.length, settings.precision]
+def heaviest(specs: list[RunSpec]) -> list[RunSpec]:
+    """One spec for each shape that could decide the footprint."""
+    shapes: dict[object, RunSpec] = {}
+    for spec in specs:
+        if spec.config.needs_types:  # Types may not exist yet, and discriminators weigh little.
+            settings = replace(spec.settings, method="baseline", probes=False)
+            spec = replace(spec, config=replace(spec.config, settings=settings, options={}))
+        settings = spec.settings
+        sizes: list[object] = [
+            settings.train.batch_size,
+            settings.windows.length,
+            settings.precision,
+        ]
         sizes += settings.head, settings.head_width, settings.head_depth, settings.train.average > 0
-        sizes += (value for value in job.config.options.values() if isinstance(value, int | str))
-        shapes[job.inputs.encoder.digest, settings.method, *sizes] = job
+        sizes += (value for value in spec.config.options.values() if isinstance(value, int | str))
+        shapes[spec.inputs.encoder.digest, settings.method, *sizes] = spec
     return list(shapes.values())
 
 
-def take_worst_steps(job: RunSpec, store: Store) -> None:
+def take_worst_steps(spec: RunSpec, store: Store) -> None:
     """Train and predict on the longest windows."""
-    context = RunContext(job, store, RunCallback())
+    context = RunContext(spec, store)
     windows = context.training_windows
     longest = windows[np.argsort(-windows.lengths)[:512]]
-    trainer = Trainer(build_method(context, context.fresh_model(), {}, longest), job.settings.train)
+    trainer = Trainer(context.build_method(context.fresh_model(), longest), spec.settings.train)
     trainer.step()
     trainer.step()
     predict_spans(trainer.model, longest)
 
 
-def measure_footprint(jobs: list[RunSpec], store: Store) -> float:
-    """The largest part of this GPU's memory that any of the jobs needs."""
+def measure_footprint(specs: list[RunSpec], store: Store) -> float:
+    """The largest part of this GPU's memory that any of the specs needs."""
     peak = 0
-    for job in jobs:
+    for spec in specs:
         torch.cuda.empty_cache()
         torch.cuda.reset_peak_memory_stats()
         try:
-            take_worst_steps(job, store)
+            take_worst_steps(spec, store)
         except Exception:  # The run itself will report what is wrong with it.
             return 1.0
         peak = max(peak, torch.cuda.max_memory_reserved())

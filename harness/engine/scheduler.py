@@ -1,55 +1,83 @@
-"""What a study still has to run, and in which order. It knows nothing of Ray."""
+"""Hands out the stages that are ready, and decides what follows when a task ends."""
 
-from collections import Counter, deque
-from collections.abc import Callable
-from dataclasses import replace
+from collections import Counter, defaultdict, deque
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from harness.engine.runs import Run
-from harness.engine.searched_arm import SearchedArm, open_tunings
+from harness.engine.failures import Failure
+from harness.engine.resolve import Resolver
+from harness.engine.resources import larger_share
+from harness.engine.searched_arm import SearchedArm, open_searches
 from harness.engine.selection import selection
+from harness.engine.worker import ProgressEvent
 from harness.search.seed_search import Candidate
-from harness.stages.binding import Resolver
-from harness.stages.cost import Work, remaining_work
-from harness.stages.pipeline import look_up
 from harness.stages.run_spec import RunResult, RunSpec
+from harness.stages.stage import AnyStage
 from harness.store.ledger import Entry, RunEntry
-from harness.study.arms import Arm, within
+from harness.study.arms import Arm
 from harness.study.load import Study
+
+Trial = tuple[SearchedArm, Candidate]
+
+
+@dataclass(eq=False)
+class ScheduledRun:
+    spec: RunSpec
+    entry: RunEntry
+    trial: Trial | None = None
+    missing: list[AnyStage] = field(default_factory=list)
+    claimed: list[AnyStage] = field(default_factory=list)
+    """Those of `missing` that its running task computes."""
+    failures: list[Failure] = field(default_factory=list)
+    gpus: float | None = None
+    """A share of its own, after it ran out of memory."""
+    reused: bool = True
+
+
+class StudyCallback:
+    """Follows a study as it runs."""
+
+    def noted(self, entry: Entry) -> None: ...
+    def hear(self, run: ScheduledRun, event: ProgressEvent) -> None: ...
+    def ended(self, run: ScheduledRun) -> None: ...
+    def retrying(self, run: ScheduledRun, why: str) -> None: ...
+    def refresh(self, slots: int) -> None: ...
 
 
 class Scheduler:
     def __init__(self, study: Study, resolver: Resolver, journal: Path) -> None:
-        self.study, self._chain = study, resolver.chain
-        self.jobs: dict[str, list[RunSpec]] = {}
-        """By arm: a fixed arm's one job, or a searched arm's extremes."""
-        for arm in study.arms:
-            with within(f"arm {arm.info.name}"):
-                self.jobs[arm.info.name] = [resolver.bind(config) for config in arm.corners]
-        self.selection = selection(study, self.jobs)
+        self.study, self.cache = study, resolver.cache
+        self.specs = resolver.resolve_arms()
+        """By arm: a fixed arm's one configuration, or a searched arm's extremes."""
+        self.selection = selection(study, self.specs)
+        self.callback, self.stopping = StudyCallback(), False
         self.entries: dict[object, Entry] = {}
         self.statuses: Counter[str] = Counter()
-        self.on_entry: Callable[[Entry], None] = lambda entry: None
-        self.queue: deque[Run] = deque()
-        self.running: set[Run] = set()
-        self.stored: set[str | None] = {None}
-        """The `typing` and `training` of runs, once the store has those stages."""
-        self._work: dict[object, dict[str, Work]] = {}
+        self.queue: deque[ScheduledRun] = deque()
+        self.running: set[ScheduledRun] = set()
+        self.stored: set[str] = set()
+        """The ids of the stages that tasks have stored."""
+        self._waiting: defaultdict[str, list[ScheduledRun]] = defaultdict(list)
+        """By the id of a stage that a task has claimed, the runs that need it next."""
 
         # Seed by seed, so that a study that is cut short is still balanced.
         for seed in study.seeds:
             for arm in study.arms:
                 if not arm.info.searched:
-                    self._add(self._run(arm, replace(self.jobs[arm.info.name][0], seed=seed)))
-        tunings = open_tunings(study, resolver, self.jobs, self.selection, journal)
-        self.searching = deque(tunings)
+                    self._add(self._new_run(arm, replace(self.specs[arm.info.name][0], seed=seed)))
+        searches = open_searches(study, resolver, self.specs, self.selection, journal)
+        self.searching = deque(searches)
         """The searches that have not named their winner yet."""
-        for tuning in tunings:
-            for candidate, job, outcome in tuning.history():
-                self._record(self._run(tuning.arm, job, (tuning, candidate)), outcome)
-            for candidate in tuning.search.candidates.values():
-                self._note(tuning.entry(candidate))
-            self._conclude(tuning)
+        for searched in searches:
+            for candidate, spec, result in searched.history():
+                self._record(self._new_run(searched.arm, spec, (searched, candidate)), result)
+            for candidate in searched.search.candidates.values():
+                self._note(searched.entry(candidate))
+            self._conclude(searched)
+
+    @property
+    def unfinished(self) -> list[ScheduledRun]:
+        return [*self.running, *(r for runs in self._waiting.values() for r in runs), *self.queue]
 
     @property
     def finished(self) -> bool:
@@ -58,149 +86,173 @@ class Scheduler:
     @property
     def reported(self) -> str:
         """The split that the tables are about. `selection` has checked that the arms agree."""
-        return next(iter(self.jobs.values()))[0].inputs.reported or ""
+        return next(iter(self.specs.values()))[0].inputs.reported or ""
 
     def prime(self) -> None:
         """Take from the store all that it can answer, up to the first run that needs a worker."""
         while not self.queue and self._ask(1):
             pass
 
-    def take(self, slots: int) -> Run | None:
-        """A run to start now, if any can. No search keeps more than `slots` trials open."""
-        while True:
-            claimed = {self._claim(run) for run in self.running}
-            for run in self.queue:
-                if self._claim(run) not in claimed:
-                    run.types_first = run.typing not in self.stored
-                    run.work = {
-                        r: w for r, w in run.work.items() if run.owner(r) not in self.stored
-                    }
-                    self.queue.remove(run)
-                    self.running.add(run)
-                    self._record(run, RunResult("running"))
-                    return run
-            if not self._ask(slots):
-                return None
+    def take(self, slots: int) -> ScheduledRun | None:
+        """A run with stages to compute now, if any. No search keeps over `slots` trials open."""
+        while self.queue or self._ask(slots):
+            if self.queue and self._claim(run := self.queue.popleft()):
+                self.running.add(run)
+                self._record(run, RunResult("running"))
+                return run
+        return None
 
-    def put_back(self, run: Run) -> None:
-        """For a run that is to be tried again."""
-        self.running.remove(run)
-        self.queue.appendleft(run)
-        self._record(run, RunResult("pending"))
+    def hear(self, run: ScheduledRun, event: ProgressEvent) -> None:
+        self.callback.hear(run, event)
+        self.stored.update(event.stored)
+        self._wake(event.stored)
 
-    def finish(self, run: Run, outcome: RunResult) -> None:
-        if outcome.status == "pending":
-            self.stored.add(run.typing)
-            self.put_back(run)
+    def finish(self, run: ScheduledRun, last: ProgressEvent, gpus: float = 0) -> None:
+        """Take a task's last event. `gpus` is the share that a task has by default."""
+        self.hear(run, last)
+        self._release(run)
+        result, failure = last.result, None if self.stopping else last.failure
+        if failure and not self._retries(run, failure, run.gpus or gpus):
+            result = RunResult("failed", error=failure.text)
+        run.reused &= bool(result and result.reused)
+        if result and result.status != "pending":
+            self._settle(run, result)
+            self.callback.ended(run)
         else:
-            self.running.remove(run)
-            self._settle(run, outcome)
-
-    def trained(self, run: Run) -> None:
-        """The run's train stage is stored, so others that share it can start."""
-        self.stored.add(run.training)
+            self._put_back(run)
 
     def abandon(self) -> None:
         for run in list(self.running):
-            self.put_back(run)
-        for tuning in self.searching:
-            tuning.search.abandon()
+            self._release(run)
+            self._put_back(run)
+        for searched in self.searching:
+            searched.search.abandon()
 
-    def work_for(self, job: RunSpec, found: RunResult) -> dict[str, Work]:
-        """By role, what the job lacks beyond the stages that were `found`."""
-        key = (job.config_id, job.only, *found.stages)
-        if key not in self._work:
-            self._work[key] = remaining_work(job, found, self._chain.store)
-        return self._work[key]
+    def _claim(self, run: ScheduledRun) -> bool:
+        """Give the run each of its stages that is ready, or will be once it has done its others."""
+        if self.stored.issuperset(stage.id for stage in run.missing):
+            self._add(run, is_new=False)  # Other runs have computed the rest of it.
+            return False
+        run.missing = [stage for stage in run.missing if stage.id not in self.stored]
+        blocked = {stage.id for other in self.running for stage in other.claimed}
+        for stage in run.missing:
+            if stage.id in blocked or any(p.id in blocked - self.stored for p in stage.parents):
+                blocked.add(stage.id)
+            else:
+                run.claimed.append(stage)
+        if not run.claimed:
+            self._waiting[run.missing[0].id].append(run)
+        return bool(run.claimed)
 
-    def _claim(self, run: Run) -> str | None:
-        """What a run would compute first. Equal claims take turns, so that no worker waits."""
-        return next((c for c in (run.typing, run.training) if c not in self.stored), run.adapting)
+    def _release(self, run: ScheduledRun) -> None:
+        self.running.remove(run)
+        self._wake([stage.id for stage in run.claimed])
+        run.claimed = []
+
+    def _wake(self, stage_ids: list[str]) -> None:
+        for stage_id in stage_ids:
+            self.queue.extendleft(reversed(self._waiting.pop(stage_id, [])))
+
+    def _put_back(self, run: ScheduledRun) -> None:
+        self.queue.appendleft(run)
+        self._record(run, RunResult("pending"))
+
+    def _retries(self, run: ScheduledRun, failure: Failure, gpus: float) -> bool:
+        if failure.kind == "disk full":
+            self._put_back(run)
+            raise OSError(f"no space is left for the store {self.cache.store.uri}")
+        why, tries_left = failure.summary, self.study.design.resources.retries - len(run.failures)
+        if failure.kind == "out of memory" and (larger := larger_share(gpus)):
+            run.gpus, why = larger, f"out of memory, so it gets {larger:.2g} of a GPU"
+        elif tries_left and failure.may_pass(run.failures):
+            run.failures.append(failure)
+        else:
+            return False
+        self.callback.retrying(run, why)
+        return True
 
     def _ask(self, slots: int) -> bool:
         """Let one search open a trial. The searches take turns."""
         for _ in range(len(self.searching)):
-            tuning = self.searching[0]
+            searched = self.searching[0]
             self.searching.rotate(-1)
-            if tuning.search.running >= slots:
+            if searched.search.running >= slots:
                 continue
-            if asked := tuning.ask():
+            if asked := searched.ask():
                 candidate, seeds = asked
-                self._note(tuning.entry(candidate))
+                self._note(searched.entry(candidate))
                 for seed in seeds:
-                    self._add_trial_run(tuning, candidate, seed)
+                    self._add_trial_run(searched, candidate, seed)
                 return True
-            if self._conclude(tuning):
+            if self._conclude(searched):
                 return True
         return False
 
-    def _add_trial_run(self, tuning: SearchedArm, candidate: Candidate, seed: int) -> None:
-        job = tuning.job(tuning.bound(candidate.params), seed)
-        self._add(self._run(tuning.arm, job, (tuning, candidate)))
+    def _add_trial_run(self, searched: SearchedArm, candidate: Candidate, seed: int) -> None:
+        spec = searched.on_seed(searched.resolved(candidate.params), seed)
+        self._add(self._new_run(searched.arm, spec, (searched, candidate)))
 
-    def _add(self, run: Run) -> None:
-        found = look_up(run.job, self._chain)
-        if found.status != "pending":
+    def _add(self, run: ScheduledRun, is_new: bool = True) -> None:
+        found, run.missing = self.cache.look_up(run.spec)
+        self.stored.difference_update(stage.id for stage in run.missing)
+        if not run.missing:
             self._settle(run, found)
-            return
-        if "types/id_train" in found.stages:
-            self.stored.add(run.typing)
-        if "train" in found.stages:
-            self.trained(run)
-        run.work = self.work_for(run.job, found)
-        self._record(run, RunResult("pending"))
+            if not is_new:
+                self.callback.ended(run)
         # A search learns nothing from a trial until it ends, so open trials go first.
-        (self.queue.appendleft if run.trial else self.queue.append)(run)
+        elif run.trial or not is_new:
+            self._put_back(run)
+        else:
+            self.queue.append(run)
+            self._record(run, RunResult("pending"))
 
-    def _settle(self, run: Run, outcome: RunResult) -> None:
-        self._record(run, outcome)
-        if "train" in outcome.stages:
-            self.trained(run)
+    def _settle(self, run: ScheduledRun, result: RunResult) -> None:
+        self._record(run, replace(result, reused=run.reused))
         if run.trial:
-            tuning, candidate = run.trial
-            next_seed = tuning.tell(candidate, run.job, outcome)
-            self._note(tuning.entry(candidate))
+            searched, candidate = run.trial
+            next_seed = searched.tell(candidate, run.spec, result)
+            self._note(searched.entry(candidate))
             if next_seed is not None:
-                self._add_trial_run(tuning, candidate, next_seed)
-            self._conclude(tuning)
+                self._add_trial_run(searched, candidate, next_seed)
+            self._conclude(searched)
 
-    def _conclude(self, tuning: SearchedArm) -> bool:
+    def _conclude(self, searched: SearchedArm) -> bool:
         """Once a search is over, run its winner on the study's own seeds."""
-        if tuning not in self.searching or tuning.search.running or tuning.search.wants_more:
+        search = searched.search
+        if searched not in self.searching or search.running or search.wants_more:
             return False
-        self.searching.remove(tuning)
-        if winner := tuning.search.winner:
-            self._note(tuning.entry(winner, winner=True))
+        self.searching.remove(searched)
+        if winner := search.winner:
+            self._note(searched.entry(winner, winner=True))
+            spec = searched.resolved(winner.params)
             for seed in self.study.seeds:
-                self._add(self._run(tuning.arm, replace(tuning.bound(winner.params), seed=seed)))
+                self._add(self._new_run(searched.arm, replace(spec, seed=seed)))
         return True
 
-    def _run(
-        self, arm: Arm, job: RunSpec, trial: tuple[SearchedArm, Candidate] | None = None
-    ) -> Run:
+    def _new_run(self, arm: Arm, spec: RunSpec, trial: Trial | None = None) -> ScheduledRun:
         number = trial[1].number if trial else None
         name = f"{arm.info.name}[trial={number}]" if trial else arm.info.name
         entry = RunEntry(
-            run=f"{name}/{job.seed}",
+            run=f"{name}/{spec.seed}",
             arm=name,
             family=arm.info.name if trial else arm.info.family,
-            config=job.config_id,
-            seed=job.seed,
-            method=job.settings.method,
+            config=spec.config_id,
+            seed=spec.seed,
+            method=spec.settings.method,
             trial=number,
-            settings=job.labels,
+            settings=spec.labels,
         )
-        return Run(job, entry, trial)
+        return ScheduledRun(spec, entry, trial)
 
-    def _record(self, run: Run, outcome: RunResult) -> None:
+    def _record(self, run: ScheduledRun, result: RunResult) -> None:
         told = ("status", "stages", "reused", "error", "seconds")
-        run.entry = run.entry.model_copy(update={name: getattr(outcome, name) for name in told})
+        run.entry = run.entry.model_copy(update={name: getattr(result, name) for name in told})
         if isinstance(before := self.entries.get(run.entry.run), RunEntry):
             self.statuses[before.status] -= 1
-        self.statuses[outcome.status] += 1
+        self.statuses[result.status] += 1
         self._note(run.entry)
 
     def _note(self, entry: Entry) -> None:
         key = entry.run if isinstance(entry, RunEntry) else (entry.family, entry.trial)
         self.entries[key] = entry
-        self.on_entry(entry)
+        self.callback.noted(entry)

@@ -1,22 +1,21 @@
-"""A searched arm: its Optuna search, tied to jobs and to the store."""
+"""A searched arm: its Optuna search, tied to specs and to the store."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean, median
-from typing import Any
 
 import optuna
 from optuna.trial import FrozenTrial
 
+from harness.engine.resolve import Resolver
 from harness.engine.selection import Selection
 from harness.errors import InputError
 from harness.search.journal import reopen
 from harness.search.seed_search import Candidate, SeedSearch, picking
-from harness.stages.binding import Resolver
-from harness.stages.pipeline import look_up
 from harness.stages.run_spec import RunResult, RunSpec
+from harness.store import roles
 from harness.store.ledger import TrialEntry
 from harness.store.records import content_key
 from harness.study.arms import Arm, within
@@ -31,36 +30,38 @@ class SearchedArm:
     search: SeedSearch
 
     def __init__(self, arm: Arm, options: Search, resolver: Resolver, objective: Selection) -> None:
-        self.arm, self._options, self._binder, self._objective = arm, options, resolver, objective
+        self.arm, self._options, self._resolver, self._objective = arm, options, resolver, objective
         self._past: dict[int, list[tuple[RunSpec, RunResult]]] = {}
-        self._val_f1: defaultdict[int, dict[str, dict[str, float]]] = defaultdict(dict)
+        self._val_f1: defaultdict[int, dict[str, dict[int, float]]] = defaultdict(dict)
 
     def signature(self, corners: list[RunSpec]) -> str:
         """Equal for searches that ask the same question, whatever their budget or name."""
         kinds = {name: r.kind for name, r in self.arm.space.ranges().items()}
         rules = self._options.model_dump(exclude={"configs", "hours", "seeds", "objective"})
-        configs = sorted({job.search_id for job in corners})
+        configs = sorted({spec.search_id for spec in corners})
         return content_key([configs, kinds, rules, self._options.seed_list, self._objective])[:10]
 
     def stands(self, trial: FrozenTrial) -> bool:
-        """Whether a trial of an earlier command is finished, and the store still bears it out."""
+        """True if this earlier trial finished and its scores are still in the store."""
         if "repeat_of" in trial.user_attrs:
             return trial.state.is_finished() and trial.user_attrs["repeat_of"] in self._past
         candidate = Candidate.recorded(trial)
         if not (candidate and trial.state.is_finished()) or candidate.state == "incomplete":
             return False
         try:
-            bound = self.bound(candidate.params)
+            resolved = self.resolved(candidate.params)
         except InputError:  # Its values name files that have moved.
             return False
         runs = []
         for seed, score in candidate.scores.items():
-            found = look_up(job := self.job(bound, seed), self._binder.chain)
+            found, _ = self._resolver.cache.look_up(spec := self.on_seed(resolved, seed))
             if found.status == "pending" or self._score(found) != score:
                 return False
-            runs.append((job, found))
+            runs.append((spec, found))
         if candidate.stopped_on is not None:
-            runs.append((self.job(bound, candidate.stopped_on), RunResult("pruned", reused=True)))
+            runs.append(
+                (self.on_seed(resolved, candidate.stopped_on), RunResult("pruned", reused=True))
+            )
         self._past[trial.number] = runs
         return True
 
@@ -70,9 +71,9 @@ class SearchedArm:
     def history(self) -> Iterator[tuple[Candidate, RunSpec, RunResult]]:
         """The runs of the trials that stand."""
         for number, runs in self._past.items():
-            for job, outcome in runs:
-                self._remember_curve(job, outcome)
-                yield self.search.candidates[number], job, outcome
+            for spec, result in runs:
+                self._remember_curve(spec, result)
+                yield self.search.candidates[number], spec, result
 
     @property
     def configs_left(self) -> int:
@@ -87,32 +88,32 @@ class SearchedArm:
         with within(f"arm {self.arm.info.name}"):
             return self.search.ask()
 
-    def tell(self, candidate: Candidate, job: RunSpec, outcome: RunResult) -> int | None:
+    def tell(self, candidate: Candidate, spec: RunSpec, result: RunResult) -> int | None:
         """Returns the candidate's next seed, if it has earned one."""
-        if outcome.status == "failed":
+        if result.status == "failed":
             self.search.close(candidate, "incomplete")
             return None
-        if outcome.status == "pruned":
-            candidate.stopped_on = job.seed
-            candidate.seconds += outcome.seconds
+        if result.status == "pruned":
+            candidate.stopped_on = spec.seed
+            candidate.seconds += result.seconds
             self.search.close(candidate, "pruned")
             return None
-        self._remember_curve(job, outcome)
-        return self.search.tell(candidate, job.seed, self._score(outcome), outcome.seconds)
+        self._remember_curve(spec, result)
+        return self.search.tell(candidate, spec.seed, self._score(result), result.seconds)
 
-    def bound(self, params: dict[str, Any]) -> RunSpec:
-        return self._binder.bind(self.arm.space.resolve(picking(params)))
+    def resolved(self, params: dict[str, object]) -> RunSpec:
+        return self._resolve(picking(params))
 
-    def job(self, bound: RunSpec, seed: int) -> RunSpec:
+    def on_seed(self, resolved: RunSpec, seed: int) -> RunSpec:
         """The configuration on one of the search's seeds."""
         by_step = defaultdict(list)
         for curve in self._val_f1[seed].values() if self._options.early_stopping else ():
             for step, f1 in curve.items():
-                by_step[int(step)].append(f1)
+                by_step[step].append(f1)
         bar = {
             s: median(f1s) for s, f1s in by_step.items() if len(f1s) >= _RIVALS_FOR_EARLY_STOPPING
         }
-        return replace(bound, seed=seed, only=self._objective, bar=bar)
+        return replace(resolved, seed=seed, only=self._objective, bar=bar, with_weights=False)
 
     def entry(self, candidate: Candidate, winner: bool = False) -> TrialEntry:
         return TrialEntry(
@@ -126,34 +127,39 @@ class SearchedArm:
         )
 
     def _identify(self, pick: Pick) -> str:
-        return self._binder.bind(self.arm.space.resolve(pick)).search_id
+        return self._resolve(pick).search_id
 
-    def _score(self, outcome: RunResult) -> float:
-        domains = outcome.stages["/".join(self._objective)].facts["domains"]
-        return fmean(domain["f1"] for domain in domains.values())
+    def _resolve(self, pick: Pick) -> RunSpec:
+        return self._resolver.resolve_run(self.arm.info.name, self.arm.space.resolve(pick))
 
-    def _remember_curve(self, job: RunSpec, outcome: RunResult) -> None:
-        if trained := outcome.stages.get("train"):
-            self._val_f1[job.seed][trained.key] = trained.facts["val_f1"]
+    def _score(self, result: RunResult) -> float:
+        domains = result.stages[roles.score(*self._objective)].metadata.domains
+        return fmean(domain.f1 for domain in domains.values())
+
+    def _remember_curve(self, spec: RunSpec, result: RunResult) -> None:
+        if trained := result.stages.get(roles.TRAIN):
+            self._val_f1[spec.seed][trained.key] = trained.metadata.val_f1
 
 
-def open_tunings(
+def open_searches(
     study: Study,
     resolver: Resolver,
-    jobs: dict[str, list[RunSpec]],
+    specs: dict[str, list[RunSpec]],
     objective: Selection,
     journal: Path,
 ) -> list[SearchedArm]:
-    tunings: dict[str, SearchedArm] = {}
+    arms: dict[str, SearchedArm] = {}
     for arm in study.arms:
         if arm.info.searched:
-            tuning = SearchedArm(arm, study.design.search, resolver, objective)
-            signature = tuning.signature(jobs[arm.info.name])
-            while signature in tunings:  # Two arms may ask the same question.
+            searched = SearchedArm(arm, study.design.search, resolver, objective)
+            signature = searched.signature(specs[arm.info.name])
+            while signature in arms:  # Two arms may ask the same question.
                 signature += "+"
-            tunings[signature] = tuning
-    if tunings:
-        searches = {key: (tuning.arm.info.name, tuning.stands) for key, tuning in tunings.items()}
+            arms[signature] = searched
+    if arms:
+        searches = {
+            key: (searched.arm.info.name, searched.stands) for key, searched in arms.items()
+        }
         for signature, optuna_study in reopen(journal, searches).items():
-            tunings[signature].open(optuna_study)
-    return list(tunings.values())
+            arms[signature].open(optuna_study)
+    return list(arms.values())

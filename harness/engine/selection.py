@@ -2,26 +2,26 @@
 
 from harness.errors import InputError
 from harness.stages.run_spec import RunSpec
-from harness.store.ledger import Stage
+from harness.store.roles import Evaluation
 from harness.study.load import Study
 
-Selection = tuple[Stage, str]
+Selection = tuple[Evaluation, str]
 
 
 def selection(study: Study, by_arm: dict[str, list[RunSpec]]) -> Selection:
     """The stage and the split that grid points and a search's winners are chosen on."""
-    reported = {job.inputs.reported: arm for arm, jobs in by_arm.items() for job in jobs}
+    reported = {spec.inputs.reported: arm for arm, specs in by_arm.items() for spec in specs}
     if len(reported) > 1:
         told = ", but ".join(f"{arm} would report {split}" for split, arm in reported.items())
         raise InputError(f"the arms' data must end with the same labelled split: {told}.")
-    jobs = [job for jobs in by_arm.values() for job in jobs]
-    split = _split(study, jobs)
-    return _stage(study, jobs, split), split
+    specs = [spec for specs in by_arm.values() for spec in specs]
+    split = _split(study, specs)
+    return _stage(study, specs, split), split
 
 
-def _split(study: Study, jobs: list[RunSpec]) -> str:
+def _split(study: Study, specs: list[RunSpec]) -> str:
     asked = study.design.search.objective.split
-    usable = [s for s in ("ood_val", "id_val") if all(job.inputs.labelled(s) for job in jobs)]
+    usable = [s for s in ("ood_val", "id_val") if all(spec.inputs.labelled(s) for spec in specs)]
     if asked not in (*usable, None):
         raise InputError(f"search.objective needs the split {asked}, with answers, in every arm.")
     has_grid = len({arm.info.family for arm in study.arms}) < len(study.arms)
@@ -33,9 +33,9 @@ def _split(study: Study, jobs: list[RunSpec]) -> str:
     return asked or (usable or ["ood_val"])[0]
 
 
-def _stage(study: Study, jobs: list[RunSpec], split: str) -> Stage:
+def _stage(study: Study, specs: list[RunSpec], split: str) -> Evaluation:
     objective = study.design.search.objective
-    mixes = any(job.settings.train.mix_ood for job in jobs)
+    mixes = any(spec.settings.train.mix_ood for spec in specs)
     may_adapt = split == "ood_val" or (mixes and not objective.split)
     stage = objective.stage or ("adapted" if may_adapt else "zero_shot")
     if stage == "adapted":

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from harness.model.batch import Batch
 from harness.model.model import QAModel, span_loss
 from harness.model.windows import Windows
+from harness.settings import Adaptation
 
 
 @dataclass(frozen=True)
@@ -53,13 +54,13 @@ class Method(nn.Module):
     """
 
     name: ClassVar[str]
-    Options: ClassVar[Any] = NoOptions
+    Options: ClassVar[type] = NoOptions
     """A dataclass of the method's own settings, which a study gives beside `method`."""
-    search_space: ClassVar[dict[str, Any]] = {}
+    search_space: ClassVar[dict[str, object]] = {}
     """What `tune: true` searches beside the learning rate, written as in a study."""
     head: ClassVar[str | None] = None
     """The span head that it needs, if it cares."""
-    adaptation: ClassVar[str] = "finetune"
+    adaptation: ClassVar[Adaptation] = "finetune"
     needs_types: ClassVar[bool] = False
 
     def __init__(self, options: Any, setup: Setup) -> None:

@@ -1,7 +1,7 @@
 """Methods in which the encoder plays against D_dom, and with or against D_qt."""
 
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 import torch
@@ -99,8 +99,8 @@ class Adversarial(Method):
     """L_QA + λ_adv·KL(U‖D_dom(h))"""
 
     name = "adversarial"
-    Options: ClassVar[Any] = AdversarialOptions
-    search_space: ClassVar[dict[str, Any]] = {"lambda_adv": {"log_uniform": [0.005, 1.0]}}
+    Options: ClassVar[type] = AdversarialOptions
+    search_space: ClassVar[dict[str, object]] = {"lambda_adv": {"log_uniform": [0.005, 1.0]}}
 
     def __init__(self, options: AdversarialOptions, setup: Setup) -> None:
         super().__init__(options, setup)
@@ -122,7 +122,7 @@ class Adversarial(Method):
         return lr
 
     @classmethod
-    def check(cls, options: Any, domains: int, layers: int) -> None:
+    def check(cls, options: AdversarialOptions, domains: int, layers: int) -> None:
         if options.lambda_adv and domains < 2:
             raise InputError(
                 f"{cls.name} needs at least two training domains for its adversary to tell "
@@ -137,7 +137,7 @@ class Friendly(Adversarial):
     """The adversarial objective, plus λ_friend times a term on D_qt(h)."""
 
     Options = FriendlyOptions
-    search_space: ClassVar[dict[str, Any]] = {
+    search_space: ClassVar[dict[str, object]] = {
         "lambda_adv": {"log_uniform": [0.005, 1.0]},
         "lambda_friend": {"log_uniform": [0.005, 1.0]},
     }
@@ -183,7 +183,7 @@ def discriminators_of(method: Method) -> dict[Target, Discriminator]:
 
 
 class Probed(Method):
-    """Any method, with the discriminators that it lacks training passively beside it."""
+    """A method, with the discriminators that it lacks training passively beside it."""
 
     def __init__(self, method: Method) -> None:
         super().__init__(method.options, method.setup)

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 import torch
@@ -82,7 +82,7 @@ def inner_loop(
 
 class Maml(Method):
     Options = MamlOptions
-    search_space: ClassVar[dict[str, Any]] = {
+    search_space: ClassVar[dict[str, object]] = {
         "inner_lr": {"log_uniform": [0.001, 0.1]},
         "inner_steps": {"int": [1, 10]},
     }
@@ -141,7 +141,7 @@ class Maml(Method):
             recent.extend((question, h.to(device), y.to(device)) for question, h, y in saved)
 
     @classmethod
-    def extra_work(cls, options: Any, domains: int) -> ExtraWork:
+    def extra_work(cls, options: MamlOptions, domains: int) -> ExtraWork:
         support = domains * options.support_size if options.inner_steps else 0
         encoded = support if options.support == "exact" else 0
         return ExtraWork(encoded, support * options.inner_steps)

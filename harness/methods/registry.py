@@ -8,10 +8,12 @@ import traceback
 from dataclasses import dataclass, fields, is_dataclass
 from functools import cache
 from importlib import import_module
+from pathlib import Path
 from types import ModuleType
 
 import harness.methods
 from harness.errors import InputError
+from harness.fingerprint import fingerprint, imports
 from harness.methods.base import Method
 from harness.settings import Settings
 
@@ -22,6 +24,14 @@ class Plugin:
 
     path: str
     source: str
+
+    @property
+    def imports(self) -> list[str]:
+        return list(imports(self.source))
+
+    @property
+    def fingerprints(self) -> dict[str, str]:
+        return {Path(self.path).name: fingerprint(self.source)}
 
 
 @cache
@@ -39,6 +49,11 @@ def methods(plugins: tuple[Plugin, ...] = ()) -> dict[str, type[Method]]:
             _check_options(method, plugin)
         found |= added
     return found
+
+
+def plugin_of(method: str, plugins: tuple[Plugin, ...]) -> Plugin | None:
+    """None for a built-in method."""
+    return next((p for p in plugins if method in methods((p,)).keys() - methods().keys()), None)
 
 
 def _defined_in(module: ModuleType) -> dict[str, type[Method]]:

@@ -74,7 +74,7 @@ class Unpadded(nn.Module):
                 return [embedded, *run_compiled(*given, longest_input(self.model))]
             return [embedded, *run_layers(*given)]
 
-    def padded(self, batch: Batch, **options: Any) -> Any:
+    def padded(self, batch: Batch, **options: object) -> Any:
         """The model's own output, whose tensors are [B, L, ...]."""
         fills = {"input_ids": self.model.config.pad_token_id or 0, "token_type_ids": 0}
         inputs = {n: batch.layout.pad(row, fills[n]) for n, row in self._inputs(batch).items()}
@@ -132,7 +132,7 @@ class Encoder(Unpadded):
 
 
 class PretrainedQA(Unpadded):
-    """Any `...ForQuestionAnswering` model."""
+    """A `...ForQuestionAnswering` model."""
 
     def forward(self, batch: Batch) -> Tensor:
         """[T, 2] start and end logits."""

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import torch
 
+from harness.settings import Precision
+
 CPU = torch.device("cpu")
 
 
@@ -14,7 +16,7 @@ class Hardware:
     name: str
     native_bf16: bool
 
-    def precision(self, asked: str) -> str:
+    def precision(self, asked: Precision) -> Precision:
         """Emulated bf16 is slower than fp32, so `auto` takes it only where it is native."""
         if asked != "auto":
             return asked

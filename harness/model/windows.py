@@ -10,9 +10,11 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from harness.model.template import Template
 from harness.settings import Windowing
 
 Ints = NDArray[np.integer]
+Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
@@ -32,19 +34,6 @@ class Ragged:
     def joined(self, other: "Ragged") -> "Ragged":
         offsets = np.concatenate([self.offsets, other.offsets[1:] + len(self.values)])
         return Ragged(np.concatenate([self.values, other.values]), offsets)
-
-
-@dataclass(frozen=True)
-class Template:
-    """The special tokens around a question and its context, and the context's segment id."""
-
-    before: list[int]
-    between: list[int]
-    after: list[int]
-    context_segment: int
-
-    def __len__(self) -> int:
-        return len(self.before) + len(self.between) + len(self.after)
 
 
 @dataclass(frozen=True)
@@ -147,7 +136,7 @@ class Windows:
 
     @cached_property
     def labels(self) -> Ints:
-        """[W, 2] the answer's first and last position, or 0 if the window lacks any of it."""
+        """[W, 2] the answer's first and last position, or 0 if the window does not hold it all."""
         span = self.tokens.answer[self.question] - self.first[:, None]
         whole = (span[:, 0] >= 0) & (span[:, 1] < self.context_length)
         return np.where(whole[:, None], span + self.context_start[:, None], 0)
@@ -155,7 +144,7 @@ class Windows:
     def ids(self) -> Ints:
         """All of the windows' token ids, end to end."""
         tokens, template = self.tokens, self.tokens.template
-        parts: list[Ints | list[int]] = []
+        parts: list[Ints | tuple[int, ...]] = []
         columns = (column.tolist() for column in self._columns)
         for question, asked, first, count in zip(*columns, strict=True):
             context = tokens.passages[tokens.passage[question]][first : first + count]

@@ -30,14 +30,14 @@ def anonymous(results: Results) -> Results:
     paths = "|".join(map(re.escape, sorted(short, key=len, reverse=True))) or "(?!)"
     known = re.compile(rf"(?<![^=+])(?:{paths})(?![^,+\]])")
 
-    def cut(value: Any) -> Any:
+    def cut(value: object) -> Any:
         if isinstance(value, dict):
             return {cut(key): cut(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
             return [cut(item) for item in value]
         return known.sub(lambda path: short[path[0]], value) if isinstance(value, str) else value
 
-    def copy(model: Model, *names: str, **more: Any) -> Model:
+    def copy(model: Model, *names: str, **more: object) -> Model:
         changed = cut(model.model_dump(include=set(names)))
         return model.model_validate(dict(model) | changed | more)
 
@@ -51,7 +51,7 @@ def anonymous(results: Results) -> Results:
     )
 
 
-def _texts(value: Any) -> Iterator[str]:
+def _texts(value: object) -> Iterator[str]:
     """All but the prose, which is written to be published."""
     if isinstance(value, dict):
         yield from _texts([item for key, item in value.items() if key not in ("question", "note")])

@@ -28,7 +28,7 @@ def arm_table(
         described = (_DESCRIBERS[label](findings, arm) for label in varied)
         rows.append(
             [Cell(arm, marks=marks)]
-            + [MISSING if value is None else Cell(value) for value in described]
+            + [MISSING if value is None else Cell(str(value)) for value in described]
             + cells(arm)
         )
     marked = "".join(row[0].marks for row in rows)
@@ -59,11 +59,13 @@ def _adaptation(findings: Findings, arm: str) -> str | None:
         return None
     steps = ["mixed in"] if findings.setting(arm, "train.mix_ood") else []
     if (kind := findings.setting(arm, "adapt.kind")) != "none":
-        steps.append(f"{kind} by domain" if findings.setting(arm, "adapt.per_domain") else kind)
+        steps.append(
+            f"{kind} by domain" if findings.setting(arm, "adapt.per_domain") else str(kind)
+        )
     return " + ".join(steps) or "none"
 
 
-_DESCRIBERS: dict[str, Callable[[Findings, str], str | None]] = {
+_DESCRIBERS: dict[str, Callable[[Findings, str], object]] = {
     "adaptation": _adaptation,
     "encoder": lambda findings, arm: findings.setting(arm, "model"),
     "data": lambda findings, arm: findings.setting(arm, "data"),

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import combinations
 from statistics import fmean, stdev
-from typing import Any
 
 from harness.analysis.findings import Findings
 from harness.analysis.searches import FEWEST_TRIALS, importance, is_number, trials_by_arm
@@ -70,7 +69,7 @@ def forest(findings: Findings) -> Figure | None:
 def seeds(findings: Findings) -> Figure | None:
     if not findings.arms:
         return None
-    rows: list[dict[str, Any]] = []
+    rows: list[dict[str, object]] = []
     for arm in findings.arms:
         scores = findings.by_seed(arm)
         rows += [
@@ -80,7 +79,7 @@ def seeds(findings: Findings) -> Figure | None:
         ]
         rows.append({"arm": arm, "mean": fmean(scores.values())})
 
-    def layer(field: str, kind: str, **style: Any) -> dict[str, Any]:
+    def layer(field: str, kind: str, **style: object) -> dict[str, object]:
         x = amount(field, wording.measure(findings), padding=10)
         return only(
             field, mark(kind, {"x": x, "y": names("arm", findings.arms, grid=True)}, **style)
@@ -120,13 +119,13 @@ def sweeps(findings: Findings) -> Iterator[Figure]:
         ticks = [f"{value:g}" for value in sorted({value for value, _, _ in points})]
         if len(ticks) < 2:
             continue
-        rows: list[dict[str, Any]] = []
+        rows: list[dict[str, object]] = []
         for split, title in _grid_splits(findings).items():
             for value, line, name in sorted(points):
                 if scores := list(findings.by_seed(name, split=split).values()):
                     mean, sd = fmean(scores), stdev(scores) if len(scores) > 1 else 0.0
                     band = {"mean": mean, "low": mean - sd, "high": mean + sd}
-                    rows.append({"split": title, "line": line, "x": f"{value:g}"} | band)
+                    rows.append({"split": title, "line": line, "x": f"{value:g}", **band})
             if findings.reference in findings.arms and (
                 base := findings.by_seed(findings.reference, split=split)
             ):
@@ -188,7 +187,7 @@ def searches(findings: Findings) -> Iterator[Figure]:
     manifest = findings.manifest
     y = f"{STAGE_NAMES[manifest.selection_stage]} F1 on {manifest.selection_split}"
     for number, (arm, trials) in enumerate(trials_by_arm(findings.results).items(), 1):
-        rows: list[dict[str, Any]] = []
+        rows: list[dict[str, object]] = []
         best = None
         for trial in trials:
             if trial.state == "complete" and trial.value is not None:
@@ -201,7 +200,7 @@ def searches(findings: Findings) -> Iterator[Figure]:
         if not rows:
             continue
         x = amount("trial", "trial", padding=10) | {"axis": {"tickMinStep": 1, "format": "d"}}
-        marks: list[tuple[str, str, dict[str, Any]]] = [
+        marks: list[tuple[str, str, dict[str, object]]] = [
             ("best", "line", {"interpolate": "step-after", "color": INK, "strokeWidth": 1.5}),
             ("partial", "point", {"color": GREY}),
             ("complete", "circle", {"color": BLUE, "size": 55, "opacity": 1}),

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from statistics import fmean
-from typing import Any
 
 import polars as pl
 
@@ -14,6 +13,7 @@ from harness.report.arm_table import arm_table, shared_settings
 from harness.report.table import MISSING, Cell, Table, number, spread
 from harness.report.tables import SPREAD
 from harness.report.vega import PALETTE, Figure, amount, colours, facets, heat, mark, names, only
+from harness.store import roles
 from harness.store.ledger import STAGE_NAMES
 
 MOST_ARMS = len(PALETTE) + 1
@@ -40,17 +40,20 @@ def _drawn(findings: Findings, arms: list[str]) -> tuple[list[str], str]:
 def curves(findings: Findings) -> Figure | None:
     arms, note = _drawn(findings, findings.arms)
     means = diagnostics.mean_curves(findings, arms)
-    rows: list[dict[str, Any]] = []
+    rows: list[dict[str, object]] = []
     for metric, title in _CURVES.items():
         points = means.filter(metric=metric).with_columns(metric=pl.lit(title))
         chances = {
-            run.stages["train"].facts.get("chance", {}).get(metric)
+            run.stages[roles.TRAIN].metadata.chance.get(metric)
             for arm in points["arm"].unique()
             for run in findings.scored(arm)
-            if "train" in run.stages
+            if roles.TRAIN in run.stages
         }
         rows += points.to_dicts()
-        rows += [{"metric": title, "chance": chance} for chance in sorted(chances - {None})]
+        rows += [
+            {"metric": title, "chance": chance}
+            for chance in sorted(c for c in chances if c is not None)
+        ]
     if not rows:
         return None
     along = {
@@ -146,7 +149,7 @@ def f1_by_type(findings: Findings, types: QuestionTypes) -> Table | None:
 def discriminators(findings: Findings) -> Iterator[Table | Figure]:
     """What fresh probes read from `h`, and what each run's own `D_qt` guesses."""
     probes = {
-        arm: [run.stages["probe"].facts["probes"] for run in runs]
+        arm: [run.stages[roles.PROBE].metadata.probes for run in runs]
         for arm in findings.arms
         if (runs := diagnostics.probed(findings, arm))
     }
@@ -158,8 +161,8 @@ def discriminators(findings: Findings) -> Iterator[Table | Figure]:
         cells = [number(len(probes[arm]), ".0f")]
         for target in ("domain", "type"):
             fitted = [run[target] for run in probes[arm] if target in run]
-            majority = fmean(probe["majority"] for probe in fitted) if fitted else None
-            cells += [spread(probe["accuracy"] for probe in fitted), number(majority)]
+            majority = fmean(probe.majority for probe in fitted) if fitted else None
+            cells += [spread(probe.accuracy for probe in fitted), number(majority)]
         return cells
 
     def guess_cells(arm: str) -> list[Cell]:

@@ -1,7 +1,7 @@
 """What a report's numbers came from."""
 
 import io
-from typing import Any
+from collections.abc import Mapping
 
 from ruamel.yaml import YAML
 
@@ -9,19 +9,20 @@ from harness.analysis.findings import Findings
 from harness.report.arm_table import shared_settings
 from harness.report.table import MISSING, Cell, Table, number
 from harness.settings import SPLITS
+from harness.store import roles
 
 
 def data_table(findings: Findings) -> Table | None:
     rows = {}
     for entry in (runs[0] for arm in findings.runs if (runs := findings.scored(arm))):
-        data, leaks = str(entry.settings.get("data")), entry.stages.get("leaks")
+        data, leaks = str(entry.settings.get("data")), entry.stages.get(roles.LEAKS)
         for split in SPLITS:
-            record = entry.stages.get(f"questions/{split}")
-            for domain, facts in sorted(record.facts["domains"].items()) if record else ():
+            record = entry.stages.get(roles.questions(split))
+            for domain, counted in sorted(record.metadata.domains.items()) if record else ():
                 reported = leaks and split == findings.manifest.reported_split
-                leaked = leaks.facts["domains"].get(domain, 0) if leaks and reported else None
-                counts = (facts["questions"], facts["passages"], facts.get("repaired"), leaked)
-                hashes = " ".join(facts["sources"])
+                leaked = leaks.metadata.domains.get(domain, 0) if leaks and reported else None
+                counts = (counted.questions, counted.passages, counted.repaired, leaked)
+                hashes = " ".join(counted.sources)
                 rows[data, split, domain, hashes, leaked] = [
                     *map(Cell, (data, split, domain)),
                     *(number(count, ",.0f") for count in counts),
@@ -55,12 +56,14 @@ def listings(findings: Findings) -> dict[str, str]:
         for arm, own in settings.items()
     }
     encoders = {
-        str(run.settings.get("model")): run.stages["encoder"].facts
+        str(run.settings.get("model")): run.stages[roles.ENCODER].metadata.model_dump(
+            exclude_defaults=True
+        )
         for arm in findings.runs
         for run in findings.scored(arm)
-        if "encoder" in run.stages
+        if roles.ENCODER in run.stages
     }
-    parts = {
+    parts: dict[str, Mapping[str, object]] = {
         "The study": manifest.study,
         "Resolved settings": {"every arm": shared, "by arm": by_arm},
         "Encoders and their revisions": encoders,
@@ -69,7 +72,7 @@ def listings(findings: Findings) -> dict[str, str]:
     return {title: _yaml(content) for title, content in parts.items() if content}
 
 
-def _yaml(content: dict[str, Any]) -> str:
+def _yaml(content: Mapping[str, object]) -> str:
     writer, stream = YAML(), io.StringIO()
     writer.representer.ignore_aliases = lambda _: True
     writer.dump(content, stream)

@@ -108,7 +108,7 @@ def stages(findings: Findings) -> Table:
 
     def pooled(arm: str, stage: str, metric: str) -> Cell:
         return spread(
-            fmean([s[metric] for s in run.values()], [s["questions"] for s in run.values()])
+            fmean([getattr(s, metric) for s in run.values()], [s.questions for s in run.values()])
             for run in findings.by_domain(arm, stage).values()
         )
 

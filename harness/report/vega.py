@@ -67,7 +67,7 @@ def draw(figure: Figure, folder: Path) -> str:
     return svg
 
 
-def _tidy(value: Any) -> Any:
+def _tidy(value: object) -> Any:
     """Without control characters, which XML forbids, or digits that no picture shows."""
     if isinstance(value, dict):
         return {key: _tidy(item) for key, item in value.items()}
@@ -78,11 +78,11 @@ def _tidy(value: Any) -> Any:
     return one_line(value) if isinstance(value, str) else value
 
 
-def data(rows: Iterable[dict[str, Any]]) -> Spec:
+def data(rows: Iterable[dict[str, object]]) -> Spec:
     return {"data": {"values": list(rows)}}
 
 
-def mark(kind: str, encoding: Spec, **style: Any) -> Spec:
+def mark(kind: str, encoding: Spec, **style: object) -> Spec:
     return {"mark": {"type": kind, **style}, "encoding": encoding}
 
 
@@ -91,12 +91,12 @@ def only(flag: str, layer: Spec) -> Spec:
     return layer | {"transform": [{"filter": {"field": flag, "valid": True}}]}
 
 
-def amount(field: str, title: str | None = None, **scale: Any) -> Spec:
+def amount(field: str, title: str | None = None, **scale: object) -> Spec:
     scale = {"zero": False} | scale
     return {"field": field, "type": "quantitative", "title": title, "scale": scale}
 
 
-def names(field: str, order: Iterable[str], title: str | None = None, **axis: Any) -> Spec:
+def names(field: str, order: Iterable[str], title: str | None = None, **axis: object) -> Spec:
     scale = {"domain": list(dict.fromkeys(order))}
     return {"field": field, "type": "nominal", "title": title, "scale": scale, "axis": axis}
 
@@ -109,7 +109,9 @@ def colours(field: str, order: Sequence[str], grey: str | None = None) -> Spec:
     return {"field": field, "type": "nominal", "scale": scale, "legend": {"columns": columns}}
 
 
-def facets(rows: list[dict[str, Any]], field: str, columns: int, spec: Spec, **free: str) -> Spec:
+def facets(
+    rows: list[dict[str, object]], field: str, columns: int, spec: Spec, **free: str
+) -> Spec:
     """Small multiples, in the order of the rows."""
     order = {name: place for place, name in enumerate(dict.fromkeys(row[field] for row in rows))}
     return data(row | {"facet": order[row[field]]} for row in rows) | {

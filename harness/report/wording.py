@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from harness.analysis.comparison import Judgement
 from harness.analysis.findings import Findings
 from harness.report.table import formatted
+from harness.store import roles
 from harness.store.ledger import STAGE_NAMES
 
 SYNTHETIC = "The data is synthetic: these scores show the harness at work, not how methods rank."
@@ -54,9 +55,11 @@ def remedy(judged: Judgement) -> str:
 def selection_rule(findings: Findings) -> str:
     """What was chosen on what, and whether that flatters the scores on the split shown."""
     manifest = findings.manifest
-    stages = (r for arm in findings.arms for e in findings.scored(arm) for r in e.stages.values())
+    stages = (
+        r for arm in findings.arms for e in findings.scored(arm) for r in e.stages.fitted.values()
+    )
     # A stage that ends before its first evaluation has one checkpoint, and chooses nothing.
-    chose = {record.kind for record in stages if len(record.facts.get("val_f1", ())) > 1}
+    chose = {record.kind for record in stages if len(record.metadata.val_f1) > 1}
     choices = [choice for kind, choice in _CHECKPOINTS.items() if kind in chose]
     tuned = ["grid points (†)"] * any(len(arms) > 1 for arms in findings.families.values())
     tuned += ["search winners"] * any(arm.searched for arm in manifest.arms)
@@ -71,10 +74,10 @@ def selection_rule(findings: Findings) -> str:
 
 def leak_note(findings: Findings) -> str:
     counts = {
-        sum(entry.stages["leaks"].facts["domains"].values())
+        sum(entry.stages[roles.LEAKS].metadata.domains.values())
         for arm in findings.arms
         for entry in findings.scored(arm)
-        if "leaks" in entry.stages
+        if roles.LEAKS in entry.stages
     }
     if not any(counts):
         return ""

@@ -5,9 +5,10 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from statistics import fmean
-from typing import Any, Literal
+from typing import Literal
 
 import optuna
+from optuna.distributions import CategoricalChoiceType
 from optuna.exceptions import ExperimentalWarning
 from optuna.samplers import BaseSampler, GPSampler, QMCSampler, RandomSampler, TPESampler
 from optuna.trial import FrozenTrial, TrialState
@@ -30,7 +31,7 @@ _FAILURES_IN_A_TIME_BUDGET = 10
 class Candidate:
     number: int
     config: str
-    params: dict[str, Any]
+    params: dict[str, object]
     state: State = "running"
     scores: dict[int, float] = field(default_factory=dict)
     seconds: float = 0.0
@@ -50,7 +51,7 @@ class Candidate:
         return cls(**saved | {"scores": scores})
 
 
-def picking(params: dict[str, Any]) -> Pick:
+def picking(params: dict[str, object]) -> Pick:
     """Gives a configuration its recorded values again."""
     return lambda name, among: among.values[0] if among.kind == "grid" else params[name]
 
@@ -61,7 +62,7 @@ class SeedSearch:
         study: optuna.Study,
         options: Search,
         identify: Identify,
-        start: tuple[dict[str, Any], ...] = (),
+        start: tuple[dict[str, object], ...] = (),
     ) -> None:
         self._study, self._options, self._identify = study, options, identify
         self.seeds = options.seed_list
@@ -104,7 +105,7 @@ class SeedSearch:
             trial = self._study.ask()
             self._asked += not self._waiting
             self._waiting = max(self._waiting - 1, 0)
-            params: dict[str, Any] = {}
+            params: dict[str, object] = {}
             config = self._identify(_suggesting(trial, params))
             if same := next((c for c in self.candidates.values() if c.config == config), None):
                 self._repeats += 1
@@ -183,8 +184,8 @@ class SeedSearch:
             return TPESampler(seed=seed, multivariate=True, group=True, constant_liar=True)
 
 
-def _suggesting(trial: optuna.Trial, params: dict[str, Any]) -> Pick:
-    def pick(name: str, among: Range) -> Any:
+def _suggesting(trial: optuna.Trial, params: dict[str, object]) -> Pick:
+    def pick(name: str, among: Range) -> object:
         low, high = among.values[0], among.values[-1]
         if among.kind == "grid":
             return low
@@ -202,6 +203,8 @@ def _suggesting(trial: optuna.Trial, params: dict[str, Any]) -> Pick:
     return pick
 
 
-def _token(value: Any) -> Any:
+def _token(value: object) -> CategoricalChoiceType:
     """Optuna stores only scalars as choices."""
-    return json.dumps(value, sort_keys=True) if isinstance(value, list | dict) else value
+    return (
+        value if isinstance(value, str | int | float | None) else json.dumps(value, sort_keys=True)
+    )

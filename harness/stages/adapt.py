@@ -1,39 +1,105 @@
-"""The adapt stage."""
+"""The adapt stage, in its two kinds."""
 
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from safetensors.torch import save_file
 
-from harness.stages.chain import Stage
-from harness.stages.context import WEIGHTS, RunContext
-from harness.stages.fitting import fit
-from harness.stages.score import validator
-from harness.store.records import Record
+from harness.settings import Train
+from harness.stages.checkpoints import fit
+from harness.stages.code import Code, training_code
+from harness.stages.context import RunContext
+from harness.stages.cost import Prices, Work
+from harness.stages.keys import keyed
+from harness.stages.stage import RunStage
+from harness.stages.train import TrainStage
+from harness.stages.weights import WEIGHTS
+from harness.store import roles
+from harness.store.metadata import TrainingMetadata
 from harness.training.adaptation import adapt_heads, finetune_recipe, finetuner, support_sets
 
 
-def adapt_stage(context: RunContext, trained: Record, domain: str | None) -> Stage:
-    """With a `domain`, it fine-tunes on that one alone."""
-    job, settings, adapt = context.job, context.job.settings, context.job.settings.adapt
+@dataclass(frozen=True, eq=False)
+class AdaptStage(RunStage[TrainingMetadata]):
+    train: TrainStage
+    domain: str | None = None
+    """The one domain to adapt to, or None for all."""
+    kind = "adapt"
+    trains = True
 
-    supported = {*job.inputs.domains("ood_train"), *job.inputs.domains("id_train")}
-    pooled = not supported >= {*job.inputs.domains("ood_val"), *job.inputs.domains("ood_test")}
+    @property
+    def role(self) -> roles.Role[TrainingMetadata]:
+        return roles.adapt(self.domain)
 
-    def finetune(stage: Stage, folder: Path) -> dict[str, Any]:
-        model, recipe = context.model(trained), finetune_recipe(settings.train, adapt)
-        windows = context.in_domain("ood_train", domain).trainable()
-        validate = validator(context, model, "ood_val", domain)
-        return fit(context, stage, finetuner(model, windows, recipe, job.seed, validate), folder)
+    def is_possible(self, context: RunContext) -> bool:
+        return context.has_model
 
-    def head(stage: Stage, folder: Path) -> dict[str, Any]:
+    def _parameters(self, recipe: object, other_split: str) -> dict[str, object]:
+        run = self.run
+        return {
+            "model": [run.inputs.encoder, self.train],
+            "adapt": keyed(run.settings.adapt),
+            "domain": self.domain,
+            "recipe": recipe,
+            "windows": keyed(run.settings.windows),
+            "data": [run.inputs.split("ood_train"), run.inputs.split(other_split)],
+            "device": run.numerics,
+            "seed": run.seed,
+        }
+
+
+class FineTune(AdaptStage):
+    @property
+    def recipe(self) -> Train:
+        return finetune_recipe(self.run.settings.train, self.run.settings.adapt)
+
+    def parameters(self) -> dict[str, object]:
+        return self._parameters(keyed(self.recipe), "ood_val")
+
+    def code(self) -> Code:
+        return training_code("training/adaptation.py")
+
+    def work(self, context: RunContext) -> Work:
+        windows = context.in_domain("ood_train", self.domain)
+        validation = context.validation_windows("ood_val", self.domain)
+        return Prices.of(self.run).training(windows, self.recipe, validation)
+
+    def compute(self, context: RunContext, folder: Path) -> TrainingMetadata:
+        model = context.trained_model()
+        windows = context.in_domain("ood_train", self.domain).trainable()
+        validate = context.validator(model, "ood_val", self.domain)
+        return fit(context, finetuner(model, windows, self.recipe, self.run.seed, validate), folder)
+
+
+class AdaptHeads(AdaptStage):
+    @property
+    def pooled(self) -> bool:
+        """True if some scored domain has no support set of its own."""
+        domains = self.run.inputs.domains
+        supported = {*domains("ood_train"), *domains("id_train")}
+        return not supported >= {*domains("ood_val"), *domains("ood_test")}
+
+    def parameters(self) -> dict[str, object]:
+        return self._parameters([self.run.settings.train.domains, self.pooled], "id_train")
+
+    def code(self) -> Code:
+        return training_code("training/adaptation.py", "methods/maml.py")
+
+    def work(self, context: RunContext) -> Work:
+        inputs, adapt, prices = self.run.inputs, self.run.settings.adapt, Prices.of(self.run)
+        count = len(inputs.domains("id_train") | inputs.domains("ood_train"))
+        support = context.windows("id_train")
+        seen = prices.forward(support, min(count * adapt.support_size / len(support), 1))
+        return Work(seen.tokens, seen.flops + adapt.steps * seen.tokens * prices.head_step())
+
+    def compute(self, context: RunContext, folder: Path) -> TrainingMetadata:
+        run, adapt = self.run, self.run.settings.adapt
         known = context.in_trained_domains("id_train").trainable()
-        new = context.windows("ood_train").trainable() if job.inputs.split("ood_train") else None
-        supports = support_sets(known, new, adapt.support_size, job.seed, pooled)
+        new = context.windows("ood_train").trainable() if run.inputs.split("ood_train") else None
+        supports = support_sets(known, new, adapt.support_size, run.seed, self.pooled)
         assert adapt.lr is not None
-        heads = adapt_heads(
-            context.model(trained), supports, adapt.steps, adapt.lr, context.watch.tick
-        )
+        model, tick = context.trained_model(), context.callback.tick
+        heads = adapt_heads(model, supports, adapt.steps, adapt.lr, tick)
         weights = {
             f"{index}.{name}": weight.cpu()
             for index, head in enumerate(heads.values())
@@ -41,19 +107,4 @@ def adapt_stage(context: RunContext, trained: Record, domain: str | None) -> Sta
         }
         save_file(weights, folder / WEIGHTS)
         diverged = not all(weight.isfinite().all() for weight in weights.values())
-        return {"steps": adapt.steps, "diverged": diverged, "heads": list(heads)}
-
-    is_head = adapt.kind == "head"
-    inputs = {
-        "model": [job.inputs.encoder, trained],
-        "adapt": adapt,
-        "domain": domain,
-        "recipe": [settings.train.domains, pooled]
-        if is_head
-        else finetune_recipe(settings.train, adapt),
-        "windows": settings.windows,
-        "data": [job.inputs.split(s) for s in ("ood_train", "id_train" if is_head else "ood_val")],
-        "device": job.numerics,
-        "seed": job.seed,
-    }
-    return Stage("adapt", inputs, (__name__,), head if is_head else finetune)
+        return TrainingMetadata(steps=adapt.steps, diverged=diverged, heads=tuple(heads))

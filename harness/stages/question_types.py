@@ -1,30 +1,28 @@
 """The question-type classifier, and the types that it gives a split."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from harness.data.trec import class_name
+from harness.errors import InputError
 from harness.methods.base import Setup
 from harness.model.windows import Windows
 from harness.settings import Settings, Train
-from harness.stages.chain import Stage
-from harness.stages.context import (
-    RunContext,
-    build_model,
-    indices,
-    load_into,
-    load_weights,
-    open_corpus,
-    weights_under,
-)
-from harness.stages.fitting import fit
+from harness.stages.checkpoints import fit
+from harness.stages.code import Code, training_code
+from harness.stages.context import RunContext, indices, open_corpus
+from harness.stages.cost import Prices, Work
+from harness.stages.keys import keyed
 from harness.stages.run_spec import Inputs
-from harness.store.records import Record
+from harness.stages.stage import RunStage
+from harness.stages.weights import build_model, load_into, stored_weights
+from harness.store import roles
+from harness.store.metadata import ClassifierMetadata, TypesMetadata
+from harness.store.store import Store
 from harness.training.classifiers import TypeClassifier
 from harness.training.sampler import count_steps
 from harness.training.trainer import Trainer
@@ -32,74 +30,106 @@ from harness.training.trainer import Trainer
 _QUESTION_TOKENS = 64
 
 
-class Typing:
-    """The stages of one classifier. Its seed is fixed, so that every run shares it."""
+class ClassifierStage(RunStage[ClassifierMetadata]):
+    kind = "classifier"
+    role = roles.CLASSIFIER
+    trains = True
+    is_seeded = False
 
-    def __init__(self, context: RunContext, inputs: Inputs) -> None:
-        self.context, self.inputs = context, inputs
-        self._options = context.job.settings.question_types
+    @property
+    def inputs(self) -> Inputs:
+        assert self.run.inputs.typing
+        return self.run.inputs.typing
+
+    @property
+    def recipe(self) -> Train:
+        options = self.run.settings.question_types
         # Narrow encoders need a higher rate, in about inverse proportion.
-        lr = self._options.lr or 5e-5 * 768 / inputs.encoder.facts["width"]
-        self.recipe = Train(epochs=self._options.epochs, batch_size=32, lr=lr, warmup=0.1, clip=1.0)
-        self._device = [context.job.device, context.job.settings.precision]
+        lr = options.lr or 5e-5 * 768 / self.inputs.encoder.metadata.width
+        return Train(epochs=options.epochs, batch_size=32, lr=lr, warmup=0.1, clip=1.0)
 
-    def classifier_stage(self) -> Stage:
-        def compute(stage: Stage, folder: Path) -> dict[str, Any]:
-            names = self._labels("trec_train")
-            classes = sorted(set(filter(None, names)))
-            classifier = self._classifier(classes, names)
-            facts = fit(self.context, stage, Trainer(classifier, self.recipe), folder)
-            if facts["diverged"]:
-                raise RuntimeError("the question-type classifier diverged: lower question_types.lr")
-            guesses = classifier.classify(self.questions("trec_test"), self.context.watch.tick)
-            right = guesses == indices(self._labels("trec_test"), classes)
-            accuracy = 100 * float(right.mean())
-            return facts | {"classes": classes, "accuracy": accuracy, "questions": len(right)}
-
-        inputs = {
+    def parameters(self) -> dict[str, object]:
+        return {
             "encoder": self.inputs.encoder,
             "trec": [self.inputs.split("trec_train"), self.inputs.split("trec_test")],
-            "classes": self._options.classes,
-            "recipe": self.recipe,
-            "device": self._device,
+            "classes": self.run.settings.question_types.classes,
+            "recipe": keyed(self.recipe),
+            "device": self.run.numerics[:2],
         }
-        return Stage("classifier", inputs, (__name__,), compute)
 
-    def types_stage(self, trained: Record, split: str) -> Stage:
-        def compute(stage: Stage, folder: Path) -> dict[str, Any]:
-            classes = trained.facts["classes"]
-            classifier = self._classifier(classes, self._labels("trec_train"))
-            weights = load_weights(self.context.store, trained)
-            load_into(classifier.setup.model, weights_under("model", weights))
-            load_into(classifier, weights_under("method", weights))
-            guesses = classifier.classify(self.questions(split), self.context.watch.tick)
-            table = open_corpus(self.context.store, self.inputs, split).questions.table
-            typed = table.select(["id", "domain"]).append_column(
-                "type", pa.array(classes).take(guesses)
-            )
-            pq.write_table(typed, folder / "types.parquet")
-            return {"classes": classes}
+    def code(self) -> Code:
+        return training_code("training/classifiers.py")
 
-        inputs = {"classifier": trained, "split": self.inputs.split(split), "device": self._device}
-        return Stage("types", inputs, (__name__,), compute)
+    def work(self, context: RunContext) -> Work:
+        questions = self.questions(context.store, "trec_train")
+        return Prices.of(self.run, self.inputs).training(questions, self.recipe, None)
 
-    def _labels(self, split: str) -> list[str | None]:
-        labels = open_corpus(self.context.store, self.inputs, split).questions.table["type"]
-        return [class_name(label, self._options.classes) for label in labels.to_pylist()]
+    def compute(self, context: RunContext, folder: Path) -> ClassifierMetadata:
+        store, classifier = context.store, self.build(context.store)
+        trained = fit(context, Trainer(classifier, self.recipe), folder)
+        if trained.diverged:
+            raise InputError("the question-type classifier diverged: lower question_types.lr")
+        classes = classifier.setup.windows.tokens.types
+        guesses = classifier.classify(self.questions(store, "trec_test"), context.callback.tick)
+        right = guesses == indices(self._labels(store, "trec_test"), classes)
+        return ClassifierMetadata(
+            **trained.model_dump(exclude_unset=True),
+            classes=classes,
+            accuracy=100 * float(right.mean()),
+            questions=len(right),
+        )
 
-    def questions(self, split: str) -> Windows:
+    def questions(self, store: Store, split: str) -> Windows:
         """One window a question, with no context."""
-        tokens = open_corpus(self.context.store, self.inputs, split).tokens
+        tokens = open_corpus(store, self.inputs, split).tokens
         asked = np.minimum(tokens.questions.lengths, _QUESTION_TOKENS)
         nothing = np.zeros_like(asked)
         return Windows(tokens, np.arange(len(asked)), asked, nothing, nothing)
 
-    def _classifier(self, classes: list[str], names: list[str | None]) -> TypeClassifier:
-        job, windows = self.context.job, self.questions("trec_train")
-        tokens = replace(windows.tokens, type=indices(names, classes), types=tuple(classes))
-        folder = self.context.store.folder(self.inputs.encoder)
-        model = build_model(folder, Settings(precision=job.settings.precision), 0, job.device)
+    def build(self, store: Store) -> TypeClassifier:
+        """Its seed is fixed, so that every run shares it."""
+        windows, names = self.questions(store, "trec_train"), self._labels(store, "trec_train")
+        classes = tuple(sorted(set(names)))
+        tokens = replace(windows.tokens, type=indices(names, classes), types=classes)
+        settings, device = Settings(precision=self.run.settings.precision), self.run.device
+        model = build_model(store.folder(self.inputs.encoder), settings, 0, device)
         steps = count_steps(len(windows), self.recipe)
-        return TypeClassifier(Setup(model, replace(windows, tokens=tokens), 0, steps)).to(
-            job.device
-        )
+        return TypeClassifier(Setup(model, replace(windows, tokens=tokens), 0, steps)).to(device)
+
+    def _labels(self, store: Store, split: str) -> list[str]:
+        labels = open_corpus(store, self.inputs, split).questions.table["type"].to_pylist()
+        return [class_name(label, self.run.settings.question_types.classes) for label in labels]
+
+
+@dataclass(frozen=True, eq=False)
+class TypesStage(RunStage[TypesMetadata]):
+    classifier: ClassifierStage
+    split: str
+    kind = "types"
+    is_seeded = False
+
+    @property
+    def role(self) -> roles.Role[TypesMetadata]:
+        return roles.types(self.split)
+
+    def parameters(self) -> dict[str, object]:
+        split = self.classifier.inputs.split(self.split)
+        return {"classifier": self.classifier, "split": split, "device": self.run.numerics[:2]}
+
+    def code(self) -> Code:
+        return self.classifier.code()
+
+    def work(self, context: RunContext) -> Work:
+        questions = self.classifier.questions(context.store, self.split)
+        return Prices.of(self.run, self.classifier.inputs).forward(questions)
+
+    def compute(self, context: RunContext, folder: Path) -> TypesMetadata:
+        store, trained = context.store, context.stages[roles.CLASSIFIER]
+        classifier, classes = self.classifier.build(store), trained.metadata.classes
+        load_into(classifier.setup.model, stored_weights(store, trained, "model"))
+        load_into(classifier, stored_weights(store, trained, "method"))
+        questions = self.classifier.questions(store, self.split)
+        guesses = pa.array(classes).take(classifier.classify(questions, context.callback.tick))
+        table = context.corpus(self.split).questions.table.select(["id", "domain"])
+        pq.write_table(table.append_column("type", guesses), folder / "types.parquet")
+        return TypesMetadata(classes=classes)

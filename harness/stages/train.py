@@ -1,78 +1,71 @@
 """The train stage."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from harness.methods.base import Method, Setup
-from harness.methods.discriminators import Probed, discriminators_of
-from harness.model.model import QAModel
-from harness.model.streams import stream
-from harness.model.windows import Windows
-from harness.settings import Train
-from harness.stages.chain import Stage
+from harness.methods.discriminators import discriminators_of
+from harness.stages.checkpoints import fit
+from harness.stages.code import Code, method_code
 from harness.stages.context import RunContext
-from harness.stages.fitting import fit
-from harness.stages.run_spec import Pruned, RunSpec
-from harness.stages.score import validator
-from harness.store.records import Record
-from harness.training.sampler import count_steps
+from harness.stages.cost import Prices, Work
+from harness.stages.keys import keyed
+from harness.stages.question_types import TypesStage
+from harness.stages.run_spec import Pruned
+from harness.stages.stage import RunStage
+from harness.store import roles
+from harness.store.metadata import TrainingMetadata
 from harness.training.trainer import Trainer
 
 
-def build_method(
-    context: RunContext, model: QAModel, types: dict[str, Record], windows: Windows
-) -> Method:
-    """The run's method, set up on these of its training windows."""
-    config, seed = context.job.config, context.job.seed
-    if config.needs_types:
-        windows = context.with_types(windows, types)
-        if config.settings.question_types.shuffled and windows.tokens.type is not None:
-            dealt = stream(seed, "shuffled types").permutation(windows.tokens.type)
-            windows = replace(windows, tokens=replace(windows.tokens, type=dealt))
-    setup = Setup(model, windows, seed, count_steps(len(windows), config.settings.train))
-    method = config.method(config.method_options(), setup)
-    return Probed(method) if config.settings.probes else method
+@dataclass(frozen=True, eq=False)
+class TrainStage(RunStage[TrainingMetadata]):
+    types: dict[str, TypesStage]
+    """By split. Empty if the method needs none, or if the data brings its own."""
+    kind = "train"
+    role = roles.TRAIN
+    trains = True
 
+    def parameters(self) -> dict[str, object]:
+        run, settings = self.run, self.run.settings
+        typing, train = settings.question_types, keyed(settings.train)
+        return {
+            "method": [settings.method, run.config.options, settings.probes],
+            "head": [settings.head_depth, settings.head_width] if settings.head == "mlp" else None,
+            "train": {n: v for n, v in train.items() if n != "epochs" or "max_steps" not in train},
+            "windows": keyed(settings.windows),
+            "typing": [typing.classes, typing.shuffled] if run.config.needs_types else None,
+            "types": self.types,
+            "encoder": run.inputs.encoder,
+            "data": [run.inputs.split(split) for split in (*run.trained_splits, "id_val")],
+            "device": run.numerics,
+            "seed": run.seed,
+        }
 
-def train_inputs(job: RunSpec) -> dict[str, Any]:
-    """All that decides training, but for the classifier's output."""
-    settings, train = job.settings, job.settings.train
-    typing = settings.question_types
-    return {
-        "method": [settings.method, job.config.options, settings.probes],
-        "head": [settings.head_depth, settings.head_width] if settings.head == "mlp" else None,
-        "train": replace(train, epochs=Train.epochs) if train.max_steps else train,
-        "windows": settings.windows,
-        "typing": [typing.classes, typing.shuffled] if job.config.needs_types else None,
-        "encoder": job.inputs.encoder,
-        "data": [job.inputs.split(split) for split in (*job.trained_splits, "id_val")],
-        "device": job.numerics,
-        "seed": job.seed,
-    }
+    def code(self) -> Code:
+        return method_code(self.run.config)
 
+    def work(self, context: RunContext) -> Work:
+        config, windows = self.run.config, context.training_windows
+        prices, recipe = Prices.of(self.run), config.settings.train
+        domains = min(len(windows.tokens.domains), recipe.batch_size)
+        extra = prices.extra(windows, config.method.extra_work(config.method_options(), domains))
+        return prices.training(windows, recipe, context.validation_windows("id_val"), extra)
 
-def train_stage(context: RunContext, types: dict[str, Record]) -> Stage:
-    job = context.job
-
-    def compute(stage: Stage, folder: Path) -> dict[str, Any]:
-        model = context.fresh_model()
-        if count := job.settings.train.reinit_layers:
-            model.encoder.reinit_top_layers(count, job.seed)
-        method = build_method(context, model, types, context.training_windows)
-        score = validator(context, model, "id_val")
+    def compute(self, context: RunContext, folder: Path) -> TrainingMetadata:
+        run, model = self.run, context.fresh_model()
+        if count := run.settings.train.reinit_layers:
+            model.encoder.reinit_top_layers(count, run.seed)
+        method = context.build_method(model, context.training_windows)
+        score = context.validator(model, "id_val")
 
         def validate() -> float:
             assert score
             f1, step = score(), trainer.history.step
-            if step < method.setup.steps and f1 < job.bar.get(step, -math.inf):
+            if step < method.setup.steps and f1 < run.bar.get(step, -math.inf):
                 raise Pruned
             return f1
 
-        trainer = Trainer(method, job.settings.train, score and validate)
+        trainer = Trainer(method, run.settings.train, score and validate)
         chance = {name: math.log(d.classes) for name, d in discriminators_of(method).items()}
-        return fit(context, stage, trainer, folder) | {"chance": chance}
-
-    modules = (__name__, job.config.method.__module__)
-    return Stage("train", train_inputs(job) | {"types": types}, modules, compute)
+        return fit(context, trainer, folder).model_copy(update={"chance": chance})

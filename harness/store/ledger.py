@@ -9,20 +9,32 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from filelock import FileLock, Timeout
-from pydantic import BaseModel, Field, TypeAdapter, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    Field,
+    GetPydanticSchema,
+    TypeAdapter,
+    ValidationError,
+)
 
 from harness.errors import InputError
 from harness.store.files import write_text
 from harness.store.records import FORMAT, Record
+from harness.store.roles import Evaluation, RunStages
 
 Status = Literal["pending", "running", "done", "diverged", "pruned", "failed"]
 SCORED = ("done", "diverged")
 """The statuses of runs that count in a mean."""
-Stage = Literal["zero_shot", "adapted"]
 STAGE_NAMES = {"zero_shot": "zero-shot", "adapted": "adapted"}
+_Stages = Annotated[
+    RunStages,
+    GetPydanticSchema(lambda _, schema_of: schema_of(dict[str, Record])),  # type: ignore[type-arg]
+    AfterValidator(RunStages),
+]
 
 
 class ArmInfo(BaseModel, frozen=True):
@@ -30,7 +42,7 @@ class ArmInfo(BaseModel, frozen=True):
     """As results show it: `kl`, `kl[lambda_adv=0.1]` or `kl+no-friend`."""
     family: str
     """The name without its grid point."""
-    point: dict[str, Any] = {}
+    point: dict[str, object] = {}
     """Its grid values, by dotted setting."""
     base: str | None = None
     """In an ablation, the family that it changes. The base names itself."""
@@ -50,7 +62,7 @@ class Manifest(BaseModel, frozen=True):
     reference: str
     """An arm's name, or a grid's family."""
     seeds: tuple[int, ...]
-    selection_stage: Stage
+    selection_stage: Evaluation
     selection_split: str
     """With `selection_stage`: what grid points and search winners are chosen on."""
     reported_split: str
@@ -58,11 +70,13 @@ class Manifest(BaseModel, frozen=True):
     """Arms that surely differ by less F1 than this count as equivalent."""
     ensemble: bool = False
     synthetic: bool = False
-    wandb: dict[str, Any] | None = None
-    study: dict[str, Any] = {}
+    wandb: dict[str, str | None] | None = None
+    study: dict[str, object] = {}
     """The study file after overrides."""
     versions: dict[str, str] = {}
     hardware: dict[str, str] = {}
+    kept: dict[str, list[str]] = {}
+    """By arm, the digests of the changed code under which the user kept its earlier results."""
 
 
 class RunEntry(BaseModel, frozen=True):
@@ -76,14 +90,13 @@ class RunEntry(BaseModel, frozen=True):
     method: str
     trial: int | None = None
     """Set when the run served a search. Its arm is then named like `kl[trial=3]`."""
-    settings: dict[str, Any]
+    settings: dict[str, object]
     """Every setting, by dotted name."""
     status: Status = "pending"
     reused: bool = False
     seconds: float = 0.0
     error: str | None = None
-    stages: dict[str, Record] = {}
-    """By role. docs/architecture.md lists the roles, with their files and facts."""
+    stages: _Stages = Field(default_factory=RunStages)
 
 
 class TrialEntry(BaseModel, frozen=True):
@@ -96,7 +109,7 @@ class TrialEntry(BaseModel, frozen=True):
     """The mean objective, once every seed is in."""
     scores: dict[int, float]
     """The objective by seed, so far."""
-    params: dict[str, Any]
+    params: dict[str, object]
     winner: bool = False
 
 

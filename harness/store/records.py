@@ -2,14 +2,18 @@
 
 import hashlib
 import json
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Generic, TypeVar
 
 import xxhash
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, SerializeAsAny, ValidationInfo, field_validator
+
+from harness.store.metadata import BY_KIND, Metadata
 
 FORMAT = 1
 """The version of everything under a store and under a study's output folder."""
+M = TypeVar("M", bound=Metadata, covariant=True)
 
 
 class File(BaseModel, frozen=True):
@@ -17,7 +21,7 @@ class File(BaseModel, frozen=True):
     digest: str
 
 
-class Record(BaseModel, frozen=True):
+class Record(BaseModel, Generic[M], frozen=True, serialize_by_alias=True):
     """One computed stage."""
 
     kind: str
@@ -29,8 +33,14 @@ class Record(BaseModel, frozen=True):
     """Fingerprints the source that computed it."""
     seconds: float
     files: dict[str, File]
-    facts: dict[str, Any]
-    """Small results, such as counts and scores."""
+    metadata: SerializeAsAny[M] = Field(alias="facts")
+    sources: dict[str, str] | None = None
+    """What `code` hashes, by file. None in a record of release 0.1.0."""
+
+    @field_validator("metadata", mode="before")
+    @classmethod
+    def _by_kind(cls, value: object, info: ValidationInfo) -> Metadata:
+        return BY_KIND.get(info.data.get("kind", ""), Metadata).model_validate(value)
 
 
 def is_bulky(name: str) -> bool:
@@ -38,9 +48,9 @@ def is_bulky(name: str) -> bool:
     return name.endswith((".safetensors", ".pt"))
 
 
-def content_key(inputs: Any) -> str:
-    """A hash of JSON-like data that ignores the order of mappings."""
-    text = json.dumps(inputs, sort_keys=True, separators=(",", ":"))
+def content_key(inputs: object, plain: Callable[[object], object] = str) -> str:
+    """A hash of JSON-like data that ignores the order of mappings. `plain` converts the rest."""
+    text = json.dumps(inputs, sort_keys=True, separators=(",", ":"), default=plain)
     return hashlib.sha256(text.encode()).hexdigest()[:24]
 
 

@@ -22,16 +22,14 @@ from pydantic import ValidationError
 
 from harness.errors import InputError
 from harness.store.files import cache_folder, replacing, write_text
-from harness.store.records import FORMAT, Record, content_key, describe_file, is_bulky
-
-Compute = Callable[[Path], dict[str, Any]]
-"""Writes a stage's files into the given folder and returns its facts."""
+from harness.store.metadata import Metadata
+from harness.store.records import FORMAT, M, Record, content_key, describe_file, is_bulky
 
 
 class Damaged(InputError):
     """A stored file is gone, or is not what its record says."""
 
-    def __init__(self, record: Record, path: str) -> None:
+    def __init__(self, record: Record[Metadata], path: str) -> None:
         super().__init__(f"{path} is missing or damaged. `harness run` computes it again.")
         self.record = record
 
@@ -51,6 +49,7 @@ class Store:
             self._fs, self._root = fs.LocalFileSystem(), self.local.as_posix()
             self.uri = str(self.local)
         self._verified: dict[Path, tuple[int, int]] = {}
+        self._mirrored: set[Path] = set()
 
     def exists(self) -> bool:
         """Whether a store is there. One from a later release is refused."""
@@ -76,10 +75,11 @@ class Store:
             self.write("format.json", json.dumps({"format": FORMAT}))
         return self
 
-    def find(self, kind: str, key: str) -> Record | None:
+    def find(self, kind: str, key: str) -> Record[Any] | None:
         """The stage's record, if it is there and its files, weights aside, are sound."""
         try:
-            record = Record.model_validate_json(self.read(f"{kind}/{key}/record.json") or b"")
+            text = self.read(f"{kind}/{key}/record.json") or b""
+            record: Record[Metadata] = Record.model_validate_json(text)
             for name in record.files:
                 if not is_bulky(name):
                     self.path(record, name)
@@ -87,30 +87,41 @@ class Store:
             return None
         return record
 
-    def put(self, kind: str, key: str, code: str, compute: Compute) -> Record:
-        """Compute a stage and store it. Earlier outputs under its key stay, for older reports."""
+    def put(
+        self,
+        kind: str,
+        key: str,
+        code: str,
+        compute: Callable[[Path], M],
+        sources: dict[str, str] | None = None,
+        earlier_seconds: float = 0,
+    ) -> Record[M]:
+        """Store what `compute` writes into a folder. Earlier outputs stay, for older reports."""
         scratch = self.local / "scratch"
         scratch.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=scratch, prefix=f"{kind}-{key}-") as folder:
             began = time.perf_counter()
-            facts = compute(Path(folder))
-            # A stage that resumed from a checkpoint knows of time spent before this call.
-            seconds = time.perf_counter() - began + facts.pop("earlier_seconds", 0.0)
+            metadata = compute(Path(folder))
+            seconds = time.perf_counter() - began + earlier_seconds
             files = {path.name: describe_file(path) for path in sorted(Path(folder).iterdir())}
+            facts = metadata.model_dump(mode="json", exclude_unset=True)
             digest = content_key([facts, {name: file.digest for name, file in files.items()}])
-            record = Record(
+            record: Record[M] = Record(
                 kind=kind, key=key, digest=digest, code=code, seconds=seconds, files=files,
-                facts=facts,
+                facts=metadata, sources=sources,
             )  # fmt: skip
             for name in files:
                 self._keep(Path(folder, name), place(record, name))
-        self.write(f"{kind}/{key}/record.json", record.model_dump_json())
+        return self.save(record)
+
+    def save(self, record: Record[M]) -> Record[M]:
+        self.write(f"{record.kind}/{record.key}/record.json", record.model_dump_json())
         return record
 
-    def path(self, record: Record, name: str) -> Path:
+    def path(self, record: Record[Metadata], name: str) -> Path:
         """A local path to one of the record's files, checked against its digest."""
         inside = place(record, name)
-        path = self.local / inside
+        path = self._local(inside)
         if self.is_remote and not self._is_sound(path, record, name):
             with suppress(FileNotFoundError), replacing(path) as draft:
                 fs.copy_files(f"{self._root}/{inside}", str(draft), source_filesystem=self._fs)
@@ -118,23 +129,22 @@ class Store:
             raise Damaged(record, f"{self.uri}/{inside}")
         return path
 
-    def folder(self, record: Record) -> Path:
+    def folder(self, record: Record[Metadata]) -> Path:
         """A local folder with all of the record's files, checked."""
         for name in record.files:
             self.path(record, name)
         return self.local / place(record)
 
-    def is_whole(self, record: Record) -> bool:
+    def is_whole(self, record: Record[Metadata]) -> bool:
         """Whether its weights are sound too."""
         with suppress(Damaged):
             return bool(self.folder(record))
         return False
 
-    def release(self, record: Record) -> None:
-        """Drop the local copy of a remote stage's weights, which would pile up on a worker."""
-        if self.is_remote:
-            for name in filter(is_bulky, record.files):
-                (self.local / place(record, name)).unlink(missing_ok=True)
+    def release(self) -> None:
+        """Drop the local copies of a remote store's weights, which would pile up on a worker."""
+        while self._mirrored:
+            self._mirrored.pop().unlink(missing_ok=True)
 
     def lock(self, kind: str, key: str) -> FileLock:
         """Held while a stage is computed. The system frees it when its holder dies."""
@@ -183,16 +193,21 @@ class Store:
         if self.is_remote:
             shutil.rmtree(self.local / inside, ignore_errors=True)
 
+    def _local(self, inside: str) -> Path:
+        if self.is_remote and inside.endswith(("/weights.safetensors", "/state.pt")):
+            self._mirrored.add(self.local / inside)
+        return self.local / inside
+
     def _keep(self, source: Path, inside: str) -> None:
         if self.is_remote:
             fs.copy_files(str(source), f"{self._root}/{inside}", destination_filesystem=self._fs)
-        target = self.local / inside
+        target = self._local(inside)
         target.parent.mkdir(parents=True, exist_ok=True)
         # safetensors writes owner-only files; colleagues who share the store need to read them.
         source.chmod(target.parent.stat().st_mode & 0o666)
         source.replace(target)
 
-    def _is_sound(self, path: Path, record: Record, name: str) -> bool:
+    def _is_sound(self, path: Path, record: Record[Metadata], name: str) -> bool:
         try:
             stat = path.stat()
         except FileNotFoundError:
@@ -205,6 +220,6 @@ class Store:
         return True
 
 
-def place(record: Record, name: str = "") -> str:
+def place(record: Record[Metadata], name: str = "") -> str:
     """Where one of a record's files, or their folder, lies within the store."""
     return f"{record.kind}/{record.key}/{record.digest}/{name}".rstrip("/")

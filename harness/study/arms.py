@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import reduce
 from itertools import combinations, product
-from typing import Any
 
 from harness.errors import InputError, unknown
 from harness.methods.registry import Plugin, methods
@@ -29,16 +28,16 @@ class Arm:
     space: Space
     corners: tuple[Config, ...]
     """A fixed arm's one configuration, or a searched arm's extremes."""
-    start: tuple[dict[str, Any], ...] = ()
+    start: tuple[dict[str, object], ...] = ()
     """Values for a search to try first."""
 
 
 @dataclass(frozen=True)
 class _Family:
     name: str
-    own: dict[str, Any]
-    tune: Any
-    start: Any
+    own: dict[str, object]
+    tune: object
+    start: object
     base: str | None = None
     changes: tuple[str, ...] = ()
 
@@ -52,7 +51,7 @@ def within(place: str) -> Iterator[None]:
         raise InputError(f"{place}: {error}") from None
 
 
-def expand(design: Design, shared: dict[str, Any], plugins: tuple[Plugin, ...]) -> list[Arm]:
+def expand(design: Design, shared: dict[str, object], plugins: tuple[Plugin, ...]) -> list[Arm]:
     """`shared` holds the study's own settings, by dotted name."""
     families = _families(design, shared, plugins)
     spaces = {
@@ -83,7 +82,9 @@ def expand(design: Design, shared: dict[str, Any], plugins: tuple[Plugin, ...]) 
     return arms
 
 
-def _families(design: Design, shared: dict[str, Any], plugins: tuple[Plugin, ...]) -> list[_Family]:
+def _families(
+    design: Design, shared: dict[str, object], plugins: tuple[Plugin, ...]
+) -> list[_Family]:
     known = known_settings(plugins)
     method = shared.get("method", Settings.method)
     families = {}
@@ -189,11 +190,13 @@ def _grid_points(family: _Family, space: Space) -> list[Arm]:
     return list(arms.values())
 
 
-def _start_points(given: Any, ranges: dict[str, Range], space: Space) -> tuple[dict[str, Any], ...]:
-    points = given if isinstance(given, list) else [given]
-    if not all(isinstance(point, dict) for point in points):
+def _start_points(
+    given: object, ranges: dict[str, Range], space: Space
+) -> tuple[dict[str, object], ...]:
+    trees = given if isinstance(given, list) else [given]
+    points = [flatten(t, known_settings(space.plugins)) for t in trees if isinstance(t, dict)]
+    if len(points) < len(trees):
         raise InputError("start must be a list of settings, such as [{lambda_adv: 0.3}].")
-    points = [flatten(point, known_settings(space.plugins)) for point in points]
     for name, value in (item for point in points for item in point.items()):
         if name not in ranges:
             raise InputError(f"start gives {name}, which this arm does not search.")
@@ -207,7 +210,7 @@ def _start_points(given: Any, ranges: dict[str, Range], space: Space) -> tuple[d
     return tuple(points)
 
 
-def _spelt(value: Any) -> str:
+def _spelt(value: object) -> str:
     """A value as a study file would give it."""
     if isinstance(value, bool | None):
         return {True: "true", False: "false", None: "null"}[value]

@@ -36,7 +36,7 @@ class Objective(Section):
 
     @field_validator("split", mode="before")
     @classmethod
-    def _never_test(cls, split: Any) -> Any:
+    def _never_test(cls, split: object) -> object:
         if split == "ood_test":
             raise ValueError("must be id_val or ood_val: nothing is ever chosen on the test split")
         return split
@@ -67,7 +67,7 @@ class Search(Section):
 
 class Ablate(Section):
     base: str = Field(description="The arm to change.")
-    changes: dict[str, dict[str, Any]] = Field(min_length=1, description="Settings, by name.")
+    changes: dict[str, dict[str, object]] = Field(min_length=1, description="Settings, by name.")
     design: Literal["one-at-a-time", "factorial"] = "one-at-a-time"
 
 
@@ -101,7 +101,7 @@ class Design(Section):
     )
     note: str | None = Field(default=None, description="A caveat for every table's caption.")
     seeds: Seeds = Field(default=3, description="A count, for 0 to n − 1, or a list.")
-    arms: dict[str, dict[str, Any] | None] = Field(default={}, description="Settings, by arm.")
+    arms: dict[str, dict[str, object] | None] = Field(default={}, description="Settings, by arm.")
     reference: str | None = Field(
         default=None, description="The arm to compare with. Unset: the first."
     )
@@ -118,7 +118,7 @@ def listed(seeds: int | list[int], first: int = 0) -> tuple[int, ...]:
     return tuple(range(first, first + seeds) if isinstance(seeds, int) else seeds)
 
 
-def validate(model: type[Model], values: dict[str, Any]) -> Model:
+def validate(model: type[Model], values: dict[str, object]) -> Model:
     try:
         return model.model_validate(values)
     except ValidationError as error:

@@ -1,36 +1,39 @@
 """Settings by dotted name, checked one value at a time."""
 
 import dataclasses
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
 from operator import attrgetter
-from typing import Annotated, Any, get_type_hints
+from typing import Annotated, TypeVar, get_type_hints
 
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
 from harness.errors import InputError
 
+T = TypeVar("T")
+
 
 @dataclass(frozen=True)
 class Setting:
     name: str
-    annotation: Any
-    field: dataclasses.Field[Any]
+    annotation: object
+    field: dataclasses.Field[object]
 
     @cached_property
-    def adapter(self) -> TypeAdapter[Any]:
+    def adapter(self) -> TypeAdapter[object]:
         annotated = Annotated[self.annotation, Field(**self.field.metadata)]  # type: ignore[name-defined]
         return TypeAdapter(annotated, config=ConfigDict(allow_inf_nan=False))
 
     @property
-    def default(self) -> Any:
+    def default(self) -> object:
         if self.field.default_factory is not dataclasses.MISSING:
             return self.field.default_factory()
         if self.field.default is dataclasses.MISSING:
             raise InputError(f"{self.name} has no default, so it must be set.")
         return self.field.default
 
-    def check(self, value: Any) -> Any:
+    def check(self, value: object) -> object:
         """The value in its proper type."""
         try:
             checked = self.adapter.validate_python(value)
@@ -44,7 +47,7 @@ class Setting:
 
 
 @cache
-def settings_of(cls: Any, prefix: str = "") -> dict[str, Setting]:
+def settings_of(cls: type, prefix: str = "") -> dict[str, Setting]:
     """A dataclass's fields, and those of the dataclasses inside it."""
     found: dict[str, Setting] = {}
     hints = get_type_hints(cls)
@@ -58,21 +61,25 @@ def settings_of(cls: Any, prefix: str = "") -> dict[str, Setting]:
 
 
 @cache
-def _sections(cls: Any) -> dict[str, Any]:
-    return {n: hint for n, hint in get_type_hints(cls).items() if dataclasses.is_dataclass(hint)}
-
-
-def build(cls: Any, values: dict[str, Any], prefix: str = "") -> Any:
-    """The dataclass, from whichever of its dotted settings `values` holds."""
-    given = {
-        field.name: values[prefix + field.name]
-        for field in dataclasses.fields(cls)
-        if prefix + field.name in values
+def _sections(cls: type) -> dict[str, type]:
+    return {
+        n: hint
+        for n, hint in get_type_hints(cls).items()
+        if isinstance(hint, type) and dataclasses.is_dataclass(hint)
     }
-    sections = {n: build(inner, values, f"{prefix}{n}.") for n, inner in _sections(cls).items()}
-    return cls(**given, **sections)
 
 
-def flat_values(instance: Any) -> dict[str, Any]:
+def build(cls: type[T], values: Mapping[str, object], prefix: str = "") -> T:
+    """The dataclass, from whichever of its dotted settings `values` holds."""
+    kind: type = cls
+    names = (field.name for field in dataclasses.fields(kind))
+    given = {name: values[prefix + name] for name in names if prefix + name in values}
+    for name, section in _sections(kind).items():
+        given[name] = build(section, values, f"{prefix}{name}.")
+    return cls(**given)
+
+
+def flat_values(instance: object) -> dict[str, object]:
     """The inverse of `build`."""
-    return {name: attrgetter(name)(instance) for name in settings_of(instance.__class__)}
+    kind: type = type(instance)
+    return {name: attrgetter(name)(instance) for name in settings_of(kind)}

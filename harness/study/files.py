@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.constructor import DuplicateKeyError, SafeConstructor
@@ -42,7 +41,7 @@ def find_study(name: str | Path) -> Path:
     raise unknown("study", str(name), [*shipped, *map(str, Path().glob("*.y*ml"))])
 
 
-def read_study(path: Path) -> dict[str, Any]:
+def read_study(path: Path) -> dict[str, object]:
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is over the limit of {MAX_BYTES:,} bytes for a study.")
     study = parse_yaml(path.read_bytes(), str(path))
@@ -51,7 +50,7 @@ def read_study(path: Path) -> dict[str, Any]:
     return study
 
 
-def parse_yaml(text: str | bytes, origin: str) -> Any:
+def parse_yaml(text: str | bytes, origin: str) -> object:
     """YAML 1.2, in which `3e-5` is a number and `no` is text. Every key comes back as text."""
     yaml = YAML(typ="safe", pure=True)
     yaml.Constructor = _Constructor
@@ -85,14 +84,14 @@ def _expanded_size(node: Node, sizes: dict[int, int]) -> int:
     return sizes[id(node)]
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     """A copy in which aliases share nothing, so that an override changes one place only."""
     if isinstance(value, dict):
         return {str(key): _plain(item) for key, item in value.items()}
     return [_plain(item) for item in value] if isinstance(value, list) else value
 
 
-def apply_overrides(study: dict[str, Any], overrides: Iterable[str]) -> None:
+def apply_overrides(study: dict[str, object], overrides: Iterable[str]) -> None:
     """Apply each `dotted.key=yaml`. Paths in them are relative to the working directory."""
     if isinstance(overrides, str | dict):
         raise InputError('overrides must be a list of texts, such as ["seeds=5"].')
@@ -111,18 +110,17 @@ def apply_overrides(study: dict[str, Any], overrides: Iterable[str]) -> None:
                     f"--set: there is no arm {head!r} among {', '.join(node) or 'the arms'}. To "
                     f"add it, set arms.{head}.method first."
                 )
-            if not isinstance(node.get(head), dict):
-                node[head] = {}
-            node, key = node[head], key[len(head) + 1 :]
+            if not isinstance(inner := node.get(head), dict):
+                node[head] = inner = {}
+            node, key = inner, key[len(head) + 1 :]
         node[key] = value
 
 
-def _anchored(value: Any, keys: list[str]) -> Any:
+def _anchored(value: object, keys: list[str]) -> object:
     if isinstance(value, dict):
         return {key: _anchored(item, [*keys, *key.split(".")]) for key, item in value.items()}
     if isinstance(value, list):
         return [_anchored(item, keys) for item in value]
-    is_path = isinstance(value, str) and not _PATH_KEYS.isdisjoint(keys)
-    if is_path and value not in ("demo", "robustqa") and Path(value).exists():
-        return str(Path(value).resolve())
-    return value
+    if not isinstance(value, str) or _PATH_KEYS.isdisjoint(keys) or value in ("demo", "robustqa"):
+        return value
+    return str(Path(value).resolve()) if Path(value).exists() else value

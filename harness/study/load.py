@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
 from tokenize import open as open_source
-from typing import Any
 
 from harness.errors import InputError, unknown
 from harness.methods.registry import Plugin
@@ -24,7 +23,7 @@ class Study:
     design: Design
     arms: tuple[Arm, ...]
     reference: str
-    given: dict[str, Any]
+    given: dict[str, object]
     """The file's contents, after overrides."""
 
     @property
@@ -38,7 +37,7 @@ class Study:
         return len(self.arms) * len(self.seeds) + searched * (self.design.search.budget or 20)
 
 
-def load_study(source: str | Path | Mapping[str, Any], overrides: Iterable[str] = ()) -> Study:
+def load_study(source: str | Path | Mapping[str, object], overrides: Iterable[str] = ()) -> Study:
     """`source` is a file, a shipped study's name, or a study's contents."""
     if isinstance(source, Mapping):
         path, given = Path("study"), json.loads(json.dumps(dict(source), default=str))
@@ -50,7 +49,7 @@ def load_study(source: str | Path | Mapping[str, Any], overrides: Iterable[str] 
         return _checked(given, path.stem, path.parent.resolve())
 
 
-def _checked(given: dict[str, Any], stem: str, base: Path) -> Study:
+def _checked(given: dict[str, object], stem: str, base: Path) -> Study:
     parts = {k: v for k, v in given.items() if k in Design.model_fields and v is not None}
     design = validate(Design, parts)
     plugins = tuple(_plugin(base / Path(name).expanduser()) for name in design.plugins)

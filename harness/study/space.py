@@ -20,9 +20,9 @@ class Range:
     kind: str
     values: tuple[Any, ...]
     """The alternatives, the interval's two ends, or the name of the setting to follow."""
-    when: dict[str, list[Any]] = field(default_factory=dict)
+    when: dict[str, list[object]] = field(default_factory=dict)
     """It applies only where these other settings have one of these values."""
-    otherwise: tuple[Any, ...] = ()
+    otherwise: tuple[object, ...] = ()
     """The value that it overrides, if any. Without one, the setting's default holds elsewhere."""
 
 
@@ -31,7 +31,7 @@ class Config:
     """One configuration: a value for every setting."""
 
     settings: Settings
-    options: dict[str, Any]
+    options: dict[str, object]
     """The method's own settings, by dotted name."""
     plugins: tuple[Plugin, ...] = ()
 
@@ -47,7 +47,7 @@ class Config:
         return self.method.needs_types or self.settings.probes
 
 
-Pick = Callable[[str, Range], Any]
+Pick = Callable[[str, Range], object]
 
 
 def known_settings(plugins: tuple[Plugin, ...]) -> dict[str, Setting]:
@@ -57,9 +57,11 @@ def known_settings(plugins: tuple[Plugin, ...]) -> dict[str, Setting]:
     return known
 
 
-def flatten(tree: Mapping[str, Any], known: Mapping[str, Setting], at: str = "") -> dict[str, Any]:
+def flatten(
+    tree: Mapping[str, object], known: Mapping[str, Setting], at: str = ""
+) -> dict[str, object]:
     """Nested settings by dotted name, with each `{kind: ...}` as a `Range`."""
-    flat: dict[str, Any] = {}
+    flat: dict[str, object] = {}
     for key, value in tree.items():
         name = at + key
         if name in known:
@@ -78,7 +80,7 @@ def flatten(tree: Mapping[str, Any], known: Mapping[str, Setting], at: str = "")
     return flat
 
 
-def overlaid(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+def overlaid(under: dict[str, object], over: dict[str, object]) -> dict[str, object]:
     """`under | over`, in which a conditional range remembers what it overrides."""
     merged = under | over
     for name in under.keys() & over.keys():
@@ -97,7 +99,7 @@ def _places_of(name: str, known: Mapping[str, Setting]) -> list[str]:
     return [name] if name in known else [k for k in known if k.rpartition(".")[2] == last]
 
 
-def _parse_range(name: str, value: Any, known: Mapping[str, Setting]) -> Any:
+def _parse_range(name: str, value: object, known: Mapping[str, Setting]) -> object:
     if not isinstance(value, dict) or (name == "data" and set(KINDS).isdisjoint(value)):
         return value
     for key in value.keys() - {*KINDS, "when"}:
@@ -132,7 +134,7 @@ def _parse_range(name: str, value: Any, known: Mapping[str, Setting]) -> Any:
 class Space:
     """An arm's settings by dotted name, some of which may be a `Range`."""
 
-    given: dict[str, Any]
+    given: dict[str, object]
     plugins: tuple[Plugin, ...] = ()
     tuned_except: frozenset[str] | None = None
     """With `tune: true`, the settings that the arm fixes itself."""
@@ -156,21 +158,22 @@ class Space:
             if isinstance(value, Range) and value.kind != "same_as"
         }
 
-    def fixing(self, point: dict[str, Any]) -> "Space":
+    def fixing(self, point: dict[str, object]) -> "Space":
         """With these grids cut down to one value each."""
-        given = {name: replace(self.given[name], values=(v,)) for name, v in point.items()}
+        grids = {n: r for n, r in self.given.items() if n in point and isinstance(r, Range)}
+        given = {name: replace(grid, values=(point[name],)) for name, grid in grids.items()}
         return replace(self, given=self.given | given)
 
     def resolve(self, pick: Pick) -> Config:
         """One configuration. `pick` is asked for each range that the configuration reaches."""
         chosen = self.given.get("method", Settings.method)
-        name = pick("method", chosen) if isinstance(chosen, Range) else chosen
+        name = str(pick("method", chosen) if isinstance(chosen, Range) else chosen)
         method, given = methods(self.plugins)[name], self._for_method(name)
         own = settings_of(method.Options)
         fields = settings_of(Settings) | own
-        values: dict[str, Any] = {"method": name}
+        values: dict[str, object] = {"method": name}
 
-        def value_of(key: str, path: tuple[str, ...] = ()) -> Any:
+        def value_of(key: str, path: tuple[str, ...] = ()) -> object:
             if key in path:
                 raise InputError(f"these settings depend on each other: {', '.join(path)}.")
             if key not in fields:
@@ -179,12 +182,12 @@ class Space:
                 values[key] = fields[key].check(choose(key, (*path, key)))
             return values[key]
 
-        def holds(key: str, allowed: list[Any], path: tuple[str, ...]) -> bool:
+        def holds(key: str, allowed: list[object], path: tuple[str, ...]) -> bool:
             if key == "adapt.kind":
                 return (value_of(key, path) or method.adaptation) in allowed
             return key in fields and value_of(key, path) in allowed
 
-        def choose(key: str, path: tuple[str, ...]) -> Any:
+        def choose(key: str, path: tuple[str, ...]) -> object:
             default = method.head if key == "head" and method.head else fields[key].default
             if not isinstance(value := given.get(key, default), Range):
                 return value
@@ -201,7 +204,7 @@ class Space:
     def corners(self) -> Iterator[tuple[Config, set[str]]]:
         """Configurations that between them reach each range's extremes, and the ranges reached."""
         ranges = self.ranges()
-        extremes: list[dict[str, Any]] = [{}]
+        extremes: list[dict[str, object]] = [{}]
         for name, varied in ranges.items():
             values = varied.values if varied.when else varied.values[1:]
             extremes += [_reaching({name: value}, ranges) for value in values]
@@ -209,16 +212,16 @@ class Space:
             for extreme in extremes:
                 yield self._corner({"method": method} | extreme)
 
-    def _corner(self, values: dict[str, Any]) -> tuple[Config, set[str]]:
+    def _corner(self, values: dict[str, object]) -> tuple[Config, set[str]]:
         reached = set()
 
-        def pick(name: str, among: Range) -> Any:
+        def pick(name: str, among: Range) -> object:
             reached.add(name)
             return values[name] if values.get(name, ...) in among.values else among.values[0]
 
         return self.resolve(pick), reached
 
-    def _for_method(self, name: str) -> dict[str, Any]:
+    def _for_method(self, name: str) -> dict[str, object]:
         method = methods(self.plugins)[name]
         fields = settings_of(Settings) | settings_of(method.Options)
         given = {key: value for key, value in self.given.items() if key in fields}
@@ -226,12 +229,12 @@ class Space:
             return given
         defaults = flatten(method.search_space, fields)
         if not isinstance(lr := given.get("train.lr", Settings.train.lr), Range):
-            lr = fields["train.lr"].check(lr)
-            defaults.setdefault("train.lr", Range("log_uniform", (lr / 3, lr * 3)))
+            rate = build(Settings, {"train.lr": fields["train.lr"].check(lr)}).train.lr
+            defaults.setdefault("train.lr", Range("log_uniform", (rate / 3, rate * 3)))
         return given | {k: v for k, v in defaults.items() if k not in self.tuned_except}
 
 
-def _reaching(values: dict[str, Any], ranges: dict[str, Range]) -> dict[str, Any]:
+def _reaching(values: dict[str, object], ranges: dict[str, Range]) -> dict[str, object]:
     """These values, with those that their ranges' conditions ask for, and theirs in turn."""
     conditions = (item for name in values if name in ranges for item in ranges[name].when.items())
     asked = {name: allowed[0] for name, allowed in conditions if name not in values}

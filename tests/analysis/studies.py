@@ -5,11 +5,13 @@ import polars as pl
 
 from harness.analysis.results import load_results
 from harness.store.ledger import ArmInfo, Ledger, Manifest, RunEntry
+from harness.store.metadata import BY_KIND
 from harness.store.records import content_key
 from harness.store.store import Store
 
 TYPES = ("HUM", "LOC", "NUM")
 SPLITS = ("id_val", "ood_val", "ood_test")
+SHAPE = {"width": 8, "layers": 1, "heads": 1, "max_length": 64}
 
 
 class Study:
@@ -37,7 +39,7 @@ class Study:
         def compute(folder):
             for name, frame in dict(files).items():
                 (frame.write_ipc if name.endswith("arrow") else frame.write_parquet)(folder / name)
-            return facts
+            return BY_KIND[kind].model_validate(facts)
 
         self._count = getattr(self, "_count", 0) + 1
         return self.store.put(kind, str(self._count), "code", compute)
@@ -45,12 +47,13 @@ class Study:
     def shared(self, data):
         if data not in self._shared:
             domains = {
-                domain: {"questions": count, "passages": count // 2, "sources": [f"hash-{data}"]}
+                domain: dict.fromkeys(("questions", "labelled", "typed"), count)
+                | {"passages": count // 2, "repaired": 0, "no_span": 0, "sources": [f"hash-{data}"]}
                 for domain, count in self.questions["domain"].value_counts().sort("domain").rows()
             }
             asked = self.put("questions", {"questions.arrow": self.questions}, domains=domains)
             self._shared[data] = {f"questions/{split}": asked for split in SPLITS} | {
-                "encoder": self.put("encoder", revision="abc123", parameters=1000)
+                "encoder": self.put("encoder", revision="abc123", parameters=1000, **SHAPE)
             }
         return self._shared[data]
 
@@ -110,7 +113,7 @@ class Study:
         ]
         curves = pl.DataFrame(rows, schema=["step", "metric", "value"], orient="row")
         chance = {name: float(np.log(3)) for name in ("domain", "type") if name in metrics}
-        return self.put("train", {"curves.parquet": curves}, chance=chance)
+        return self.put("train", {"curves.parquet": curves}, chance=chance, steps=1, diverged=False)
 
     def probing(self, guess, confidence, domain=80.0, type=60.0):
         guesses = self.questions.select("domain", "id", "type").with_columns(

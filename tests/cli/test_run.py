@@ -13,9 +13,10 @@ import torch
 from transformers import AutoModelForQuestionAnswering, AutoTokenizer
 
 import harness
+from harness.engine.forecast import Forecast
 from harness.engine.heap import Heap
 from tests.faults import survivors
-from tests.support import ROOT, InProcess, finish, start, wait_until, write_study
+from tests.support import ROOT, LocalStudy, finish, start, wait_until, write_study
 
 METHODS = ["baseline", "adversarial", "friendly-kl", "friendly-nll", "maml-linear", "maml-mlp"]
 
@@ -117,8 +118,8 @@ def test_the_forecast_counts_mamls_support_sets_and_inner_loop(toy_study, tmp_pa
         "exact": {"method": "maml-linear"},
         "mlp": {"method": "maml-mlp"},
     }
-    scheduler = InProcess(toy_study(arms=cheapest_first), tmp_path).scheduler
-    flops = [run.work["train"].flops for run in scheduler.queue]
+    scheduler = LocalStudy(toy_study(arms=cheapest_first), tmp_path).scheduler
+    flops = [Forecast(scheduler).work(run.missing[0]).flops for run in scheduler.queue]
     assert len(flops) == 4
     assert flops == sorted(set(flops))
 

@@ -85,7 +85,7 @@ def test_every_format_gives_the_same_questions(name, tmp_path):
         for r, c in zip(questions.table.to_pylist(), questions.contexts, strict=True)
     ]
     assert found == [(*ITEMS[0], 33, 37), (*ITEMS[1], 19, 23)]
-    assert counts == {
+    assert {d: c.model_dump(exclude_defaults=True) for d, c in counts.items()} == {
         "news": {
             "questions": 2,
             "passages": 2,
@@ -164,7 +164,7 @@ def test_missing_values_of_a_data_frame_are_not_answers(tmp_path):
 def test_rows_can_name_their_domain_and_type(tmp_path):
     rows = [FLAT[0] | {"subset": "b", "type": "LOC"}, FLAT[1] | {"subset": "a", "id": "1"}]
     _, counts = read_split(write_rows(tmp_path / "all.jsonl", rows), tmp_path / "out")
-    assert {domain: c["typed"] for domain, c in counts.items()} == {"a": 0, "b": 1}
+    assert {domain: c.typed for domain, c in counts.items()} == {"a": 0, "b": 1}
 
 
 def test_data_check_counts_repairs_and_leaks(cli, tmp_path):

@@ -12,11 +12,11 @@ from optuna.storages.journal import JournalFileBackend
 
 from harness.store.ledger import Ledger
 from tests.faults import digests, faulty, run_with_kills, steps
-from tests.support import InProcess, finish, start, wait_until, write_study
+from tests.support import LocalStudy, finish, start, wait_until, write_study
 
 
 def assert_undisturbed(study, folder, out="runs/study"):
-    expected = InProcess(study, folder / "undisturbed").run().runs
+    expected = LocalStudy(study, folder / "undisturbed").run().runs
     found = {run.run: run for run in Ledger(folder / out).entries()[0]}
     assert {name: digests(run.stages) for name, run in found.items()} == {
         name: digests(run.stages) for name, run in expected.items()
@@ -57,7 +57,7 @@ def test_a_signal_saves_a_checkpoint_and_says_how_to_go_on(number, toy_study, tm
     assert len(steps(tmp_path)) == 3
 
     (tmp_path / "slow").unlink()
-    resumed, whole = (InProcess(study, tmp_path / name).run() for name in ("runs", "undisturbed"))
+    resumed, whole = (LocalStudy(study, tmp_path / name).run() for name in ("runs", "undisturbed"))
     assert digests(resumed.runs["faulty/0"].stages) == digests(whole.runs["faulty/0"].stages)
 
 
@@ -71,7 +71,9 @@ def test_a_run_that_raises_stops_no_other_and_alone_is_tried_again(toy_study, tm
     assert runs["status"].to_list() == ["done", "failed", "done", "diverged"]
     assert "failed: faulty/1 (ValueError: a [bold]fault)" in err
     assert "3 of 4" in out
-    assert Counter(seed for seed, *_ in steps(tmp_path))[1] == 3
+    assert (
+        Counter(seed for seed, *_ in steps(tmp_path))[1] == 2
+    )  # The same error twice will come again.
     assert len({process for _, _, process, *_ in steps(tmp_path)}) <= 2  # Workers are reused.
 
     (tmp_path / "raise-1").unlink()
@@ -97,5 +99,5 @@ def test_a_full_disk_ends_the_study_with_a_clear_message(toy_study, tmp_path):
     assert "error: no space is left" in err
     assert "Traceback" not in err
     assert {run.status for run in Ledger(tmp_path / "runs/study").entries()[0]} == {"pending"}
-    resumed, whole = (InProcess(study, tmp_path / name).run() for name in ("runs", "undisturbed"))
+    resumed, whole = (LocalStudy(study, tmp_path / name).run() for name in ("runs", "undisturbed"))
     assert resumed.digests("adapted/ood_test") == whole.digests("adapted/ood_test")

@@ -7,12 +7,13 @@ from optuna.storages.journal import JournalFileBackend
 from optuna.trial import TrialState
 
 from harness.engine.resources import Share, choose_share, heaviest, larger_share, take_worst_steps
+from harness.engine.worker import ProgressEvent
 from harness.search.racing import can_still_win
 from harness.search.seed_search import SeedSearch
 from harness.store.store import Store
 from harness.study.design import Resources, Search
 from harness.study.space import Range
-from tests.support import InProcess
+from tests.support import LocalStudy
 
 
 def search(among, score, start=(), **options):
@@ -90,16 +91,15 @@ def trials_in(folder):
 
 def test_the_winner_is_confirmed_on_seeds_that_the_search_never_used(toy_study, tmp_path):
     options = {"configs": 3, "seeds": 2, "objective": {"split": "id_val"}, "racing": False}
-    study = InProcess(toy_study(seeds=2, arms={"a": RATES}, search=options), tmp_path).run()
+    study = LocalStudy(toy_study(seeds=2, arms={"a": RATES}, search=options), tmp_path).run()
     searched = [run for run in study.runs.values() if run.trial is not None]
     assert {run.seed for run in searched} == {10_000, 10_001}
-    assert {
-        role for run in searched for role in run.stages if "_shot" in role or "adapt" in role
-    } == {"zero_shot/id_val"}
+    made = {role for run in searched for role in run.stages if "_shot" in role or "adapt" in role}
+    assert made == {"predict/zero_shot/id_val", "zero_shot/id_val"}
     means = {}
     for run in searched:
-        domains = run.stages["zero_shot/id_val"].facts["domains"].values()
-        means[run.config] = means.get(run.config, 0) + sum(d["f1"] for d in domains) / 6
+        domains = run.stages["zero_shot/id_val"].metadata.domains.values()
+        means[run.config] = means.get(run.config, 0) + sum(d.f1 for d in domains) / 6
     assert [t.value for t in trials_in(tmp_path)["a"]] == pytest.approx(list(means.values()))
     assert {study.runs[f"a/{seed}"].config for seed in (0, 1)} == {max(means, key=means.get)}
     assert "adapted/ood_test" in study.runs["a/0"].stages
@@ -109,13 +109,13 @@ def test_the_budget_is_a_total_and_a_reopened_search_goes_on_as_it_would_have(to
     def study(configs, name="a"):
         return toy_study(arms={name: RATES}, search={"configs": configs, "seeds": 2})
 
-    whole = InProcess(study(8), tmp_path / "whole").run()
-    InProcess(study(3), tmp_path).run()
-    assert InProcess(study(3, "renamed"), tmp_path).scheduler.finished
-    InProcess(study(8), tmp_path).run(at_most=1)  # As if killed, with a trial open.
+    whole = LocalStudy(study(8), tmp_path / "whole").run()
+    LocalStudy(study(3), tmp_path).run()
+    assert LocalStudy(study(3, "renamed"), tmp_path).scheduler.finished
+    LocalStudy(study(8), tmp_path).run(at_most=1)  # As if killed, with a trial open.
     with (tmp_path / "search.journal").open("ab") as journal:
         journal.write(b'{"op_code":')
-    parts = InProcess(study(8), tmp_path).run()
+    parts = LocalStudy(study(8), tmp_path).run()
     assert parts.trials == whole.trials
     assert all(run.reused for run in parts.runs.values() if run.trial in (0, 1, 2))
     assert [t.state.is_finished() for t in trials_in(tmp_path)["a"]] == [True] * 8
@@ -130,29 +130,31 @@ def test_a_search_goes_on_after_its_choices_are_reordered_and_the_test_split_cha
         arms = {"a": {"train.lr": {"choice": rates}}}
         return toy_study(data=data, arms=arms, search={"configs": configs, "seeds": 1})
 
-    InProcess(study([0.1, 0.2, 0.3], 2, "fable.jsonl"), tmp_path).run()
-    again = InProcess(study([0.3, 0.1, 0.2], 3, "minutes.jsonl"), tmp_path)
+    LocalStudy(study([0.1, 0.2, 0.3], 2, "fable.jsonl"), tmp_path).run()
+    again = LocalStudy(study([0.3, 0.1, 0.2], 3, "minutes.jsonl"), tmp_path)
     assert len(again.trials) == 2
     assert len(again.run().trials) == 3
 
 
 def test_searching_adaptation_alone_trains_each_seed_once(toy_study, tmp_path):
     arms = {"a": {"adapt.lr": {"log_uniform": [1e-3, 1e-1]}}}
-    study = InProcess(toy_study(arms=arms, search={"configs": 4, "seeds": 2}), tmp_path)
+    study = LocalStudy(toy_study(arms=arms, search={"configs": 4, "seeds": 2}), tmp_path)
     first = study.scheduler.take(4)
     assert study.scheduler.take(4) is None  # The others wait for its training.
-    study.scheduler.trained(first)
+    study.scheduler.hear(first, ProgressEvent(stored=[first.claimed[0].id]))
     second = study.scheduler.take(4)
-    assert second.job.seed == first.job.seed
+    assert second.spec.seed == first.spec.seed
     for run in (first, second):
-        study.scheduler.put_back(run)
+        study.scheduler.finish(run, ProgressEvent())
     assert study.run().stored("train") == 2 + 1
 
 
 def test_a_search_over_methods_gives_each_only_its_own_settings(toy_study, tmp_path):
     arm = {"method": {"choice": ["baseline", "adversarial"]}, "tune": True}
     arm["start"] = [{"method": "baseline"}, {"method": "adversarial", "lambda_adv": 0.25}]
-    study = InProcess(toy_study(arms={"a": arm}, search={"configs": 2, "seeds": 1}), tmp_path).run()
+    study = LocalStudy(
+        toy_study(arms={"a": arm}, search={"configs": 2, "seeds": 1}), tmp_path
+    ).run()
     baseline, adversarial = (trial.params for trial in study.trials)
     assert baseline.keys() == {"method", "train.lr"}
     assert adversarial["lambda_adv"] == 0.25
@@ -186,14 +188,14 @@ def test_a_diverged_seed_counts_and_a_crashed_one_leaves_no_mean(toy_study, tmp_
         arms={"a": {"method": "fragile", "fate": {"choice": ["fine", "nan", "crash"]}}},
         search={"configs": 3, "seeds": 2},
     )
-    trials = {t.params["fate"]: t for t in InProcess(study, tmp_path).run().trials}
+    trials = {t.params["fate"]: t for t in LocalStudy(study, tmp_path).run().trials}
     assert trials["nan"].value == trials["fine"].scores[10_000] / 2 > 0
     assert (trials["crash"].state, trials["crash"].value) == ("incomplete", None)
     assert trials["fine"].winner
     assert trials_in(tmp_path)["a"][trials["crash"].trial].state == TrialState.FAIL
 
     monkeypatch.setenv("MENDED", "1")
-    again = InProcess(study, tmp_path).run()
+    again = LocalStudy(study, tmp_path).run()
     assert [t.state for t in again.trials] == ["complete"] * 3
     assert [r.run for r in again.runs.values() if r.trial is not None and not r.reused] == [
         f"a[trial={trials['crash'].trial}]/10001"
@@ -211,17 +213,17 @@ def test_early_stopping_ends_a_search_run_that_trails_at_the_same_step(
         arms={"a": arm, "fixed": {"train.lr": 1e-9}},
         search={"configs": 4, "seeds": 1, "early_stopping": early_stopping},
     )
-    found = InProcess(study, tmp_path).run()
+    found = LocalStudy(study, tmp_path).run()
     assert found.runs["a[trial=3]/10000"].status == ("pruned" if early_stopping else "done")
     assert found.runs["fixed/0"].status == "done"
-    assert InProcess(study, tmp_path).scheduler.finished
+    assert LocalStudy(study, tmp_path).scheduler.finished
 
 
 def test_runs_that_left_the_store_are_computed_again_with_the_same_values(toy_study, tmp_path):
     study = toy_study(arms={"a": RATES}, search={"configs": 2, "seeds": 1})
-    first = InProcess(study, tmp_path).run()
-    first.store.delete("score")
-    again = InProcess(study, tmp_path).run()
+    first = LocalStudy(study, tmp_path).run()
+    first.store.delete("predict")
+    again = LocalStudy(study, tmp_path).run()
     assert (again.computed, again.trials) == (3, first.trials)
 
 
@@ -255,7 +257,7 @@ def test_a_share_grows_until_it_is_a_whole_gpu():
 
 def test_the_footprint_is_taken_on_each_shape_of_job(toy_study, tmp_path):
     arms = {"baseline": {}, "friendly-kl": {}, "maml-mlp": {}, "big": {"train.batch_size": 32}}
-    jobs = [jobs[0] for jobs in InProcess(toy_study(arms=arms), tmp_path).scheduler.jobs.values()]
+    jobs = [jobs[0] for jobs in LocalStudy(toy_study(arms=arms), tmp_path).scheduler.specs.values()]
     shapes = [(job.settings.method, job.settings.train.batch_size) for job in heaviest(jobs)]
     assert shapes == [("baseline", 8), ("maml-mlp", 8), ("baseline", 32)]
     for job in heaviest(jobs):

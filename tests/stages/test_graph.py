@@ -7,12 +7,14 @@ import threading
 import polars as pl
 import pytest
 
+from harness.engine.cache import StageCache
 from harness.errors import InputError
 from harness.model.metrics import score_answer
-from harness.stages.chain import Stage, StageCache, Stale
-from harness.stages.run_spec import Interrupted, RunCallback
+from harness.stages.code import Code
+from harness.stages.stage import Stage
+from harness.store.metadata import Metadata
 from harness.store.store import Store
-from tests.support import InProcess, write_rows
+from tests.support import LocalStudy, write_rows
 
 PLUGIN = '''
 from harness.methods import Losses, Method
@@ -42,15 +44,15 @@ def edit(path, change):
 
 
 def test_stored_scores_are_the_metrics_of_the_stored_answers(toy_study, toy_files, tmp_path):
-    study = InProcess(toy_study(train={"max_steps": 30, "lr": 0.02}), tmp_path).run()
+    study = LocalStudy(toy_study(train={"max_steps": 30, "lr": 0.02}), tmp_path).run()
     found = answers(study, "baseline/0", "adapted/ood_test").filter(domain="fable")
     lines = (toy_files / "data/ood_test/fable.jsonl").read_text().splitlines()
     golds = {q["id"]: q["answers"][0]["text"] for x in lines for q in json.loads(x)["qas"]}
     f1s = [score_answer(answer, [golds[name]])[0] for name, answer in found["id", "answer"].rows()]
     assert found["f1"].to_list() == f1s
-    stored = study.runs["baseline/0"].stages["adapted/ood_test"].facts["domains"]["fable"]
-    assert stored["f1"] == pytest.approx(sum(f1s) / 10)
-    assert stored["f1"] > 0
+    stored = study.runs["baseline/0"].stages["adapted/ood_test"].metadata.domains["fable"]
+    assert stored.f1 == pytest.approx(sum(f1s) / 10)
+    assert stored.f1 > 0
 
 
 def test_runs_share_every_stage_that_they_can(toy_study, tmp_path):
@@ -62,11 +64,11 @@ def test_runs_share_every_stage_that_they_can(toy_study, tmp_path):
         "none": {"adapt.kind": "none"},
         "decoder": {"min_answer_tokens": 2},
     }
-    study = InProcess(toy_study(arms=arms), tmp_path).run()
+    study = LocalStudy(toy_study(arms=arms), tmp_path).run()
     assert (study.stored("train"), study.stored("adapt")) == (1, 4)
     none = study.runs["none/0"].stages
     assert none["adapted/ood_test"] == none["zero_shot/ood_test"]
-    assert InProcess(toy_study(arms=arms), tmp_path).scheduler.finished
+    assert LocalStudy(toy_study(arms=arms), tmp_path).scheduler.finished
 
 
 def test_any_adaptation_follows_any_method_and_the_default_follows_the_method(toy_study, tmp_path):
@@ -76,7 +78,7 @@ def test_any_adaptation_follows_any_method_and_the_default_follows_the_method(to
         "a": {"method": "maml-linear", "adapt.kind": "finetune"},
         "b": {"head": "mlp", "adapt.kind": "head"},
     }
-    runs = InProcess(toy_study(arms=arms), tmp_path).run().runs.values()
+    runs = LocalStudy(toy_study(arms=arms), tmp_path).run().runs.values()
     kinds = [(run.status, run.settings["adapt.kind"], run.settings["adapt.lr"]) for run in runs]
     assert kinds == [
         ("done", "finetune", 0.01),
@@ -97,7 +99,7 @@ def test_a_domain_with_no_support_set_gets_a_head_adapted_on_ood_train(
             "ood_test": toy_files / "data/ood_test/fable.jsonl",
         }
         data["ood_train"] = {support_name: toy_files / "data/ood_train/fable.jsonl"}
-        study = InProcess(toy_study(data=data, adapt={"kind": "head", "lr": 0.5}), tmp_path).run()
+        study = LocalStudy(toy_study(data=data, adapt={"kind": "head", "lr": 0.5}), tmp_path).run()
         return [answers(study, "baseline/0", f"{s}/ood_test") for s in ("zero_shot", "adapted")]
 
     zero_shot, adapted = scores("few-shot")
@@ -106,10 +108,10 @@ def test_a_domain_with_no_support_set_gets_a_head_adapted_on_ood_train(
 
 
 def test_moving_files_or_renaming_an_arm_keeps_the_keys(toy_study, toy_files, tmp_path):
-    before = InProcess(toy_study(), tmp_path).run().runs["baseline/0"]
+    before = LocalStudy(toy_study(), tmp_path).run().runs["baseline/0"]
     moved = shutil.copytree(toy_files, tmp_path / "moved [2]")
     study = toy_study(data=moved / "data", model=moved / "model", arms={"renamed": {}})
-    after = InProcess(study, tmp_path).runs["renamed/0"]
+    after = LocalStudy(study, tmp_path).runs["renamed/0"]
     assert (after.reused, after.config, after.stages) == (True, before.config, before.stages)
 
 
@@ -127,10 +129,10 @@ def test_changed_bytes_renew_what_depends_on_them(
 ):
     own = shutil.copytree(toy_files, tmp_path / "own")
     study = toy_study(data=own / "data", model=own / "model")
-    InProcess(study, tmp_path).run()
+    LocalStudy(study, tmp_path).run()
     assert old in (own / file).read_text()
     (own / file).write_text((own / file).read_text().replace(old, new))
-    again = InProcess(study, tmp_path).run()
+    again = LocalStudy(study, tmp_path).run()
     assert (again.computed, again.stored("train")) == (1, 1 + retrains)
 
 
@@ -146,22 +148,22 @@ def test_every_setting_that_matters_changes_the_result(toy_study, tmp_path):
         "train.mix_ood": 1, "train.reinit_layers": 1, "train.average": 0.5,
     }  # fmt: skip
     arms = {"base": {}} | {name: {name: value} for name, value in changes.items()}
-    study = InProcess(toy_study(method="friendly-kl", precision="fp32", arms=arms), tmp_path).run()
+    study = LocalStudy(toy_study(method="friendly-kl", precision="fp32", arms=arms), tmp_path).run()
     weights = [run.stages["adapt"].files["weights.safetensors"] for run in study.runs.values()]
     assert len(set(weights)) == len(arms)
 
 
 def test_changed_code_stops_the_study_until_the_user_chooses(toy_study, tmp_path):
-    first = InProcess(toy_study(**plugin(tmp_path)), tmp_path).run()
-    assert InProcess(toy_study(**plugin(tmp_path, comment="new")), tmp_path).scheduler.finished
+    first = LocalStudy(toy_study(**plugin(tmp_path)), tmp_path).run()
+    assert LocalStudy(toy_study(**plugin(tmp_path, comment="new")), tmp_path).scheduler.finished
     changed = toy_study(**plugin(tmp_path, factor="-1"))
-    with pytest.raises(Stale, match="--stale reuse"):
-        InProcess(changed, tmp_path)
-    assert InProcess(changed, tmp_path, "reuse").digests("train") == first.digests("train")
-    redone = InProcess(changed, tmp_path, "redo").run()
+    with pytest.raises(InputError, match=r"mine\.py changed since scaled trained.*--stale reuse"):
+        LocalStudy(changed, tmp_path)
+    assert LocalStudy(changed, tmp_path, "reuse").digests("train") == first.digests("train")
+    redone = LocalStudy(changed, tmp_path, "redo").run()
     for role in ("train", "adapt", "adapted/ood_test"):
         assert redone.digests(role) != first.digests(role)
-    assert InProcess(changed, tmp_path).scheduler.finished
+    assert LocalStudy(changed, tmp_path).scheduler.finished
     assert len(answers(first, "scaled/0", "adapted/ood_test")) == 30  # The old report still opens.
 
 
@@ -178,11 +180,11 @@ def test_changed_code_stops_the_study_until_the_user_chooses(toy_study, tmp_path
 )
 def test_a_truncated_file_is_computed_again(pattern, toy_study, tmp_path):
     study = toy_study(arms={"a": {}, "b": {"adapt.epochs": 2}})
-    expected = InProcess(study, tmp_path / "clean").run()
-    InProcess(study, tmp_path).run(at_most=1)
+    expected = LocalStudy(study, tmp_path / "clean").run()
+    LocalStudy(study, tmp_path).run(at_most=1)
     for file in (files := list((tmp_path / "store").glob(pattern))):
         file.write_bytes(file.read_bytes()[:-5])
-    found = InProcess(study, tmp_path).run()
+    found = LocalStudy(study, tmp_path).run()
     assert files
     assert answers(found, "a/0", "adapted/ood_test").equals(
         answers(expected, "a/0", "adapted/ood_test")
@@ -190,35 +192,16 @@ def test_a_truncated_file_is_computed_again(pattern, toy_study, tmp_path):
     assert found.digests("adapted/ood_test") == expected.digests("adapted/ood_test")
 
 
-class StopAt(RunCallback):
-    def __init__(self, role, ticks):
-        self.wanted, self.left, self.steps = role, ticks, []
-
-    def begin(self, role):
-        self.role = role
-
-    def show(self, rows):
-        self.steps += [
-            step for step, metric, _ in rows if metric == "qa" and self.role == self.wanted
-        ]
-
-    def tick(self, tokens=0):
-        self.left -= self.role == self.wanted
-        if self.left == 0:
-            raise Interrupted
-
-
 @pytest.mark.parametrize(
     ("role", "ticks"), [("train", 3), ("train", 4), ("train", 6), ("adapt", 3)]
 )
 def test_an_interrupted_run_resumes_to_the_same_result(role, ticks, toy_study, tmp_path):
     study = toy_study(method="friendly-kl", train={"max_steps": 6, "eval_every": 2, "lr": 0.01})
-    whole = InProcess(study, tmp_path / "whole").run()
-    with pytest.raises(Interrupted):
-        InProcess(study, tmp_path, watch=StopAt(role, ticks)).run()
+    whole = LocalStudy(study, tmp_path / "whole").run()
+    LocalStudy(study, tmp_path).run(stop_at=(role, ticks))
     (checkpoint,) = (tmp_path / "store/checkpoint").glob("*/record.json")
     assert json.loads(checkpoint.read_text())["facts"]["step"] >= 2
-    resumed = InProcess(study, tmp_path).run()
+    resumed = LocalStudy(study, tmp_path).run()
     for stage in ("train", "adapt", "adapted/ood_test", "probe"):
         assert resumed.digests(stage) == whole.digests(stage)
     assert not checkpoint.exists()
@@ -227,14 +210,17 @@ def test_an_interrupted_run_resumes_to_the_same_result(role, ticks, toy_study, t
 def test_a_stage_asked_for_twice_at_once_is_computed_once(tmp_path):
     calls, records, started = [], [], threading.Barrier(4)
 
-    def compute(stage, folder):
-        calls.append(threading.Event().wait(0.2))
-        return {"answer": 42}
+    class Slow(Stage):
+        kind, parameters, code = "toy", dict, lambda self: Code({})
+
+        def compute(self, context, folder):
+            calls.append(threading.Event().wait(0.2))
+            return Metadata()
 
     def ask():
         chain = StageCache(Store(tmp_path))
         started.wait()
-        records.append(chain.get(Stage("toy", {}, ("harness.settings",), compute)))
+        records.append(chain.prepare(Slow()))
 
     for thread in (threads := [threading.Thread(target=ask) for _ in range(4)]):
         thread.start()
@@ -249,7 +235,7 @@ def test_a_diverged_run_is_scored_at_its_best_checkpoint_or_zero(
 ):
     study = toy_study(**plugin(tmp_path, factor="(float('nan') if step == 2 else 1)"))
     study["train"]["eval_every"] = eval_every
-    found = InProcess(study, tmp_path).run()
+    found = LocalStudy(study, tmp_path).run()
     assert found.runs["scaled/0"].status == "diverged"
     rows = answers(found, "scaled/0", "adapted/ood_test")
     assert (rows["answer"].null_count(), rows["f1"].null_count()) == (0 if has_model else 30, 0)
@@ -259,15 +245,15 @@ def test_a_diverged_run_is_scored_at_its_best_checkpoint_or_zero(
 def test_leaked_questions_are_answered_but_left_out_of_the_score(toy_study, own_data, tmp_path):
     seen = json.loads((own_data / "ood_train/fable.jsonl").read_text().splitlines()[0])
     edit(own_data / "ood_test/fable.jsonl", lambda rows: [*rows, seen])
-    study = InProcess(
+    study = LocalStudy(
         toy_study(data=own_data, arms={"a": {}, "b": {"keep_leaks": True}}), tmp_path
     ).run()
     counted = [
-        r.stages["adapted/ood_test"].facts["domains"]["fable"]["questions"]
+        r.stages["adapted/ood_test"].metadata.domains["fable"].questions
         for r in study.runs.values()
     ]
     assert counted == [10, 12]
-    assert study.runs["a/0"].stages["leaks"].facts["domains"]["fable"] == 2
+    assert study.runs["a/0"].stages["leaks"].metadata.domains["fable"] == 2
     rows = answers(study, "a/0", "adapted/ood_test")
     assert (rows["f1"].null_count(), rows["answer"].null_count()) == (2, 0)
 
@@ -277,11 +263,11 @@ def test_an_unlabelled_split_gets_answers_and_no_score(toy_study, own_data, tmp_
         edit(
             file, lambda rows: [r | {"qas": [q | {"answers": []} for q in r["qas"]]} for r in rows]
         )
-    study = InProcess(toy_study(data=own_data), tmp_path).run()
+    study = LocalStudy(toy_study(data=own_data), tmp_path).run()
     rows = answers(study, "baseline/0", "adapted/ood_test")
     assert (rows["f1"].null_count(), rows["answer"].null_count()) == (30, 0)
-    assert study.runs["baseline/0"].stages["adapted/ood_test"].facts["domains"] == {}
-    assert study.scheduler.jobs["baseline"][0].inputs.reported == "ood_val"
+    assert study.runs["baseline/0"].stages["adapted/ood_test"].metadata.domains == {}
+    assert study.scheduler.specs["baseline"][0].inputs.reported == "ood_val"
 
 
 def test_types_come_from_one_shared_classifier_when_the_data_has_none(
@@ -290,18 +276,18 @@ def test_types_come_from_one_shared_classifier_when_the_data_has_none(
     truth = types_in_trec_only
     typing = {"trec": tmp_path, "lr": 0.01, "epochs": 15}
     arms = {"baseline": {}, "friendly-kl": {}, "friendly-nll": {}}
-    study = InProcess(toy_study(data=own_data, question_types=typing, arms=arms), tmp_path).run()
+    study = LocalStudy(toy_study(data=own_data, question_types=typing, arms=arms), tmp_path).run()
     assert study.stored("classifier") == 1
     assert "classifier" not in study.runs["baseline/0"].stages
     stages = study.runs["friendly-kl/0"].stages
-    assert stages["classifier"].facts["accuracy"] == 100
+    assert stages["classifier"].metadata.accuracy == 100
     types = pl.read_parquet(study.store.path(stages["types/ood_test"], "types.parquet"))
     assert dict(types["id", "type"].rows()).items() <= {i: t for (i, _), t in truth.items()}.items()
     guesses = pl.read_parquet(study.store.path(stages["probe"], "guesses.parquet"))
     assert len(guesses) == 30
     assert guesses["confidence"].is_between(1 / 6, 1).all()
-    probe = stages["probe"].facts["probes"]["domain"]
-    assert probe["accuracy"] > probe["majority"] == pytest.approx(100 / 3)
+    probe = stages["probe"].metadata.probes["domain"]
+    assert probe.accuracy > probe.majority == pytest.approx(100 / 3)
 
 
 def test_a_store_from_a_later_release_is_refused(tmp_path):

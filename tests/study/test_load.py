@@ -15,7 +15,7 @@ from harness.store.records import content_key
 from harness.study.files import parse_yaml, shipped_studies
 from harness.study.load import load_study
 from harness.study.schema import study_schema
-from tests.support import BERT_TINY, ROOT, InProcess, write_study
+from tests.support import BERT_TINY, ROOT, LocalStudy, write_study
 
 
 @pytest.fixture
@@ -246,7 +246,7 @@ def test_arms_must_share_their_splits_and_be_able_to_choose(toy_study, toy_files
     }
     for message, changes in refused.items():
         with pytest.raises(InputError, match=message):
-            InProcess(toy_study(**changes), tmp_path)
+            LocalStudy(toy_study(**changes), tmp_path)
 
 
 def test_an_override_of_a_misspelt_arm_is_refused_but_a_new_arm_is_not():

@@ -19,7 +19,7 @@ def dashboard(results: Results, entity: str, project: str) -> Any:
     """A workspace of the study's own runs, not yet saved. Bands are seeds' standard deviations."""
     lambdas = {name for e in results.entries for name in e.settings if name.startswith("lambda_")}
     adapting = {phase for entry in results.entries for phase in curve_phases(entry)} - {"train"}
-    sections = {
+    sections: dict[str, list[wr.PanelTypes]] = {
         "Out-of-domain F1": [
             _bars("Mean over domains", "ood/f1"),
             _lines("Zero-shot (0) and adapted (1)", "ood/adapted", "ood/f1"),
@@ -59,9 +59,9 @@ def dashboard(results: Results, entity: str, project: str) -> Any:
     )
 
 
-def _bars(title: str, metric: str) -> Any:
+def _bars(title: str, metric: str) -> wr.BarPlot:
     return wr.BarPlot(title=title, metrics=[metric], **_BY_ARM)
 
 
-def _lines(title: str, x: str, y: str) -> Any:
+def _lines(title: str, x: str, y: str) -> wr.LinePlot:
     return wr.LinePlot(title=title, x=x, y=[y], **_BY_ARM)

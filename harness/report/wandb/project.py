@@ -4,7 +4,7 @@ import json
 import os
 import shlex
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
@@ -48,13 +48,17 @@ class Project:
     """Sends each run once. `wandb/sent.jsonl` remembers what went where."""
 
     def __init__(
-        self, manifest: Manifest, folder: Path, target: dict[str, Any], say: Callable[[str], None]
+        self,
+        manifest: Manifest,
+        folder: Path,
+        target: Mapping[str, str | None],
+        say: Callable[[str], None],
     ) -> None:
         """`target` holds `project`, `entity` and `mode`."""
         # W&B reports its own errors and usage to its makers, even offline, unless told not to.
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
         self.manifest, self.folder, self._say = manifest, folder.resolve(), say
-        self.name, self.entity = target["project"], target.get("entity")
+        self.name, self.entity = str(target["project"]), target.get("entity")
         self._wants_online = target.get("mode") != "offline"
         self._journal = self.folder / "wandb" / "sent.jsonl"
         self._open: dict[str, tuple[wandb.Run, set[tuple[str, int, str]]]] = {}
@@ -79,7 +83,8 @@ class Project:
         words = ["harness", "wandb", str(self.folder)]
         named = self.manifest.wandb or {}
         for option, value in {"project": self.name, "entity": self.entity}.items():
-            words += [f"--{option}", value] * (value not in (None, named.get(option)))
+            if value is not None and value != named.get(option):
+                words += f"--{option}", value
         return shlex.join(words)
 
     def log(self, entry: RunEntry, phase: str, rows: Iterable[Row]) -> None:
@@ -140,7 +145,7 @@ class Project:
             stream.write(json.dumps([*key, value]) + "\n")
 
     @cached_property
-    def _sent(self) -> dict[tuple[Any, ...], str]:
+    def _sent(self) -> dict[tuple[object, ...], str]:
         drop_torn_line(self._journal)
         lines = self._journal.read_bytes().splitlines() if self._journal.exists() else []
         return {tuple(key): value for *key, value in map(json.loads, lines)}
@@ -158,7 +163,7 @@ class Project:
             self._open[run_id] = run, set()
         return self._open[run_id]
 
-    def _start(self, run_id: str, name: str, job: str, config: dict[str, Any]) -> "wandb.Run":
+    def _start(self, run_id: str, name: str, job: str, config: dict[str, object]) -> "wandb.Run":
         import wandb
 
         self.remember(run_id, "")
@@ -183,10 +188,14 @@ class Project:
     def _scores(self, run: "wandb.Run", entry: RunEntry) -> None:
         summary: dict[str, float] = {}
         for stage, split, record in scored_stages(entry):
-            if not (domains := record.facts["domains"]):
+            if not (domains := record.metadata.domains):
                 continue
-            scores = {m: fmean(score[m] for score in domains.values()) for m in METRICS} | {
-                f"{m}/{domain}": score[m] for domain, score in domains.items() for m in METRICS
+            scores = {
+                m: fmean(getattr(score, m) for score in domains.values()) for m in METRICS
+            } | {
+                f"{m}/{domain}": getattr(score, m)
+                for domain, score in domains.items()
+                for m in METRICS
             }
             summary |= {f"{stage}/{split}/{name}": value for name, value in scores.items()}
             if split == self.manifest.reported_split and split.startswith("ood"):

@@ -1,7 +1,4 @@
-"""The encoder stage: a pretrained model and its tokenizer, copied into the store.
-
-Workers then need neither the Hub nor the user's folders, and a store stays usable on its own.
-"""
+"""A pretrained model, in a folder or on the Hub."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,13 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from harness.errors import InputError
-from harness.model.encoder import longest_input, separate_layers
 from harness.model.hardware import CPU
 from harness.model.streams import seeded
-from harness.stages.chain import Stage
-from harness.store.records import content_key, describe_file
-
-_MODEL_FILES = (".json", ".txt", ".model", ".safetensors")
 
 
 @dataclass(frozen=True)
@@ -47,18 +39,7 @@ class Pretrained:
             ) from None
         return cls(repo, Path(config).parent.name)
 
-    @property
-    def revision(self) -> str:
-        if self.commit:
-            return self.commit
-        files = [
-            file
-            for file in Path(self.name).iterdir()
-            if file.suffix in _MODEL_FILES or file.name.startswith("pytorch_model")
-        ]
-        return content_key({file.name: describe_file(file).digest for file in files})
-
-    def load(self, auto_class: str, **options: Any) -> Any:
+    def load(self, auto_class: str, **options: object) -> Any:
         import transformers
 
         try:
@@ -70,14 +51,13 @@ class Pretrained:
             cause = str(error).strip().partition("\n")[0]
             raise InputError(f"cannot load the model {self.name}: {cause}") from None
 
-    def save_tokenizer(self, folder: Path) -> Any:
+    def save_tokenizer(self, folder: Path) -> None:
         tokenizer = self.load("AutoTokenizer")
         tokenizer.save_pretrained(folder)
         # Given no tokenizer files, transformers makes one that knows only the special tokens.
         is_blank = len(tokenizer) <= len(tokenizer.all_special_ids)
         if is_blank or not (folder / "tokenizer.json").exists():
             raise InputError(f"the model {self.name} has no fast tokenizer beside it.")
-        return tokenizer
 
 
 @contextmanager
@@ -94,28 +74,3 @@ def quiet_transformers() -> Iterator[None]:
         logging.set_verbosity(level)
         if bars:
             logging.enable_progress_bar()
-
-
-def encoder_stage(pretrained: Pretrained) -> Stage:
-    revision = pretrained.revision
-
-    def compute(stage: Stage, folder: Path) -> dict[str, Any]:
-        model = pretrained.load("AutoModel", dtype="float32")
-        if model.config.is_encoder_decoder:
-            raise InputError(f"the model {pretrained.name} is not an encoder.")
-        if hasattr(model, "pooler"):
-            model.pooler = None
-        with quiet_transformers():
-            model.save_pretrained(folder)
-        pretrained.save_tokenizer(folder)
-        return {
-            "revision": revision,
-            "parameters": model.num_parameters(),
-            "width": model.config.hidden_size,
-            "layers": model.config.num_hidden_layers,
-            **({} if separate_layers(model) else {"shares_layers": True}),
-            "heads": model.config.num_attention_heads,
-            "max_length": longest_input(model),
-        }
-
-    return Stage("encoder", {"revision": revision}, (__name__,), compute)

@@ -1,0 +1,100 @@
+"""Which code a stage's result depends on.
+
+`numerics.json` lists each file that can change a model, with its fingerprint as released and a
+version that rises only when its numbers change. A released file counts by that version, so an
+upgrade that only rearranges it leaves stored models valid. An edited one counts by its fingerprint.
+"""
+
+import json
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+
+from harness.fingerprint import fingerprint, imports
+from harness.methods.registry import Plugin, methods, plugin_of
+from harness.store.records import content_key
+from harness.study.space import Config
+
+PACKAGE = Path(__file__).parents[1]
+DECLARED = Path(__file__).with_name("numerics.json")
+_TRAINING = (
+    "training/trainer.py",
+    "training/sampler.py",
+    "training/averaging.py",
+    "methods/base.py",
+)
+_NOT_NUMERICS = ("__init__", "hardware", "pretrained", "voting", "registry", "plugins")
+
+
+@dataclass(frozen=True)
+class Code:
+    sources: dict[str, str]
+    """By file, a fingerprint or a version. Released files at their first version are left out."""
+
+    @cached_property
+    def digest(self) -> str:
+        """Without the names, since renaming a plug-in changes nothing."""
+        return content_key(sorted(self.sources.values()))
+
+
+def changed_files(before: dict[str, str], after: dict[str, str]) -> set[str]:
+    return {file for file, _ in before.items() ^ after.items()}
+
+
+def numerical_files(*folders: str) -> list[str]:
+    paths = (path for folder in folders for path in sorted((PACKAGE / folder).glob("*.py")))
+    return [f"{path.parent.name}/{path.name}" for path in paths if path.stem not in _NOT_NUMERICS]
+
+
+@cache
+def file_fingerprint(file: str) -> str:
+    return fingerprint((PACKAGE / file).read_text(encoding="utf-8"))
+
+
+@cache
+def model_code(*files: str) -> Code:
+    """That of running a model, and of these further files of the package."""
+    declared, sources = json.loads(DECLARED.read_bytes()), {}
+    for file in (*numerical_files("model"), *files):
+        version, released = declared.get(file, (1, None))
+        if file_fingerprint(file) != released:
+            sources[f"harness/{file}"] = file_fingerprint(file)
+        elif version > 1:
+            sources[f"harness/{file}"] = f"version {version} of {file}"
+    return Code(sources)
+
+
+def training_code(*files: str) -> Code:
+    return model_code(*_TRAINING, *files)
+
+
+def method_code(config: Config) -> Code:
+    return _method_code(config.plugins, config.settings.method, config.settings.probes)
+
+
+@cache
+def _method_code(plugins: tuple[Plugin, ...], name: str, probes: bool) -> Code:
+    plugin = plugin_of(name, plugins)
+    waiting = [*plugin.imports] if plugin else [methods()[name].__module__]
+    if probes:
+        waiting.append("harness.methods.discriminators")
+    files = {f"harness.{f[:-3].replace('/', '.')}": f for f in numerical_files("methods")}
+    used = []
+    while waiting:
+        if file := files.pop(waiting.pop(), None):
+            used.append(file)
+            waiting += imports((PACKAGE / file).read_text(encoding="utf-8"), "harness.methods")
+    return Code(training_code(*used).sources | (plugin.fingerprints if plugin else {}))
+
+
+@cache
+def data_code(stage_file: str) -> Code:
+    """That of reading and scoring data. This is cheap, so any edit counts."""
+    files = *numerical_files("data"), "model/metrics.py", stage_file
+    return Code({"harness/data": content_key(list(map(file_fingerprint, files)))})
+
+
+def package_fingerprint() -> str:
+    """Of all that a worker computes with."""
+    files = numerical_files("data", "model", "methods", "training", "stages")
+    return content_key(list(map(file_fingerprint, files)))

@@ -1,0 +1,44 @@
+"""A run as a graph of stages. Execution, sharing, `plan` and the time left all read it."""
+
+from harness.stages.adapt import AdaptHeads, AdaptStage, FineTune
+from harness.stages.predict import PredictStage
+from harness.stages.probe import ProbeStage
+from harness.stages.question_types import ClassifierStage, TypesStage
+from harness.stages.run_spec import RunSpec
+from harness.stages.score import ScoreStage
+from harness.stages.stage import AnyStage
+from harness.stages.train import TrainStage
+
+
+def graph(run: RunSpec) -> list[AnyStage]:
+    """Every stage after its parents. Those that most runs share come first."""
+    stages, types, train = _training(run)
+    adapt: tuple[AdaptStage, ...] = ()
+    for evaluation, split in run.scored:
+        if evaluation == "adapted" and not adapt:
+            stages += (adapt := _adaptation(run, train))
+        predict = PredictStage(run, evaluation, split, train, adapt)
+        stages += predict, ScoreStage(run, predict)
+    if run.probed:
+        stages.append(ProbeStage(run, train, types))
+    return stages
+
+
+def _training(run: RunSpec) -> tuple[list[AnyStage], dict[str, TypesStage], TrainStage]:
+    stages: list[AnyStage] = []
+    types = {}
+    if run.inputs.typing:
+        classifier = ClassifierStage(run)
+        splits = run.trained_splits if run.only else run.inputs.questions
+        types = {split: TypesStage(run, classifier, split) for split in splits}
+        stages += classifier, *types.values()
+    train = TrainStage(run, {split: types[split] for split in run.trained_splits if types})
+    return [*stages, train], types, train
+
+
+def _adaptation(run: RunSpec, train: TrainStage) -> tuple[AdaptStage, ...]:
+    adapt = run.settings.adapt
+    if adapt.kind == "finetune":
+        domains = run.inputs.domains("ood_train") if adapt.per_domain else [None]
+        return tuple(FineTune(run, train, domain) for domain in domains)
+    return (AdaptHeads(run, train),) if adapt.kind == "head" else ()

@@ -1,0 +1,60 @@
+"""The predict stage: a model's answer to every question of a split."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from harness.stages.adapt import AdaptStage
+from harness.stages.code import Code, model_code
+from harness.stages.context import RunContext
+from harness.stages.cost import Prices, Work
+from harness.stages.fitted import Fitted
+from harness.stages.keys import keyed
+from harness.stages.stage import RunStage
+from harness.stages.train import TrainStage
+from harness.store import roles
+from harness.store.metadata import Metadata
+
+PREDICTIONS = "predictions.parquet"
+
+
+@dataclass(frozen=True, eq=False)
+class PredictStage(RunStage[Metadata]):
+    evaluation: roles.Evaluation
+    split: str
+    train: TrainStage
+    adapt: tuple[AdaptStage, ...]
+    kind = "predict"
+
+    @property
+    def role(self) -> roles.Role[Metadata]:
+        return roles.predictions(self.evaluation, self.split)
+
+    def parameters(self) -> dict[str, object]:
+        run, settings = self.run, self.run.settings
+        return {
+            "model": [run.inputs.encoder, self.train, {stage.role: stage for stage in self.adapt}],
+            "split": run.inputs.split(self.split),
+            "windows": keyed(settings.windows),
+            "answer_tokens": [settings.min_answer_tokens, settings.max_answer_tokens],
+            "device": run.numerics,
+        }
+
+    def code(self) -> Code:
+        return model_code()
+
+    def work(self, context: RunContext) -> Work:
+        return Prices.of(self.run).forward(context.windows(self.split))
+
+    def compute(self, context: RunContext, folder: Path) -> Metadata:
+        fitted = Fitted.of(context.stages, self.evaluation)
+        spans = fitted.predict(context, context.windows(self.split))
+        write_predictions(context.corpus(self.split).answers(spans), folder)
+        return Metadata()
+
+
+def write_predictions(answers: list[str | None], folder: Path) -> None:
+    table = pa.table({"answer": pa.array(answers, pa.string())})
+    pq.write_table(table, folder / PREDICTIONS, compression="zstd")
