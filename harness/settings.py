@@ -4,6 +4,7 @@ These are plain dataclasses so that training needs no validation library. The st
 values against the same definitions, and builds the JSON Schema from them.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 
@@ -14,13 +15,23 @@ SCORED_SPLITS = ("id_val", "ood_val", "ood_test")
 Precision = Literal["auto", "bf16", "fp32"]
 Adaptation = Literal["finetune", "head", "none"]
 HEAD_LR = 0.01
-OTHER_DOMAINS = "*"
+EVERY = "*"
+"""Stands for every arm or domain that a mapping does not name."""
+OTHER_DOMAINS = EVERY
 """Names the adapted head for domains that have no support set of their own."""
 
 
 def earlier_splits(split: str) -> tuple[str, ...]:
     """The splits that a model may have been trained or chosen on before it meets this one."""
     return ("id_train", "ood_train") if split == "id_val" else SPLITS[: SPLITS.index(split)]
+
+
+def choosing_domains(
+    split: str, domains: Collection[str], trained: Collection[str] | None
+) -> list[str]:
+    """Those of a split that anything is chosen on. What training leaves out must stay unseen."""
+    seen = [name for name in domains if name in trained] if trained and split == "id_val" else []
+    return seen or list(domains)
 
 
 def setting(default: T, description: str, **bounds: float) -> T:
@@ -92,10 +103,14 @@ class Settings:
     method: str = setting("baseline", "A built-in method or a plug-in's.")
     data: str | dict[str, object] = setting("robustqa", "A suite, a folder or a mapping of splits.")
     keep_leaks: bool = setting(False, "Also report on questions that an earlier split holds.")
+    language: str | dict[str, str] | None = setting(
+        None, "A code such as de, or one by domain. Unset: as the rows or their script show."
+    )
     model: str = setting("distilbert/distilbert-base-uncased", "A Hub name or a folder.")
     head: Literal["linear", "mlp"] = setting("linear", "The span head.")
     head_depth: int = setting(1, "mlp: hidden layers.", ge=1)
     head_width: int | None = setting(None, "mlp. Unset: the encoder's width.", ge=1)
+    fresh_head: bool = setting(False, "Discard the span head of a model that is trained for QA.")
     min_answer_tokens: int = setting(1, "2 imitates the course's decoder.", ge=1)
     max_answer_tokens: int = setting(30, "The longest answer.", ge=1)
     probes: bool = setting(False, "Train unused discriminators passively, and probe `h`.")

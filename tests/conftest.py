@@ -131,3 +131,21 @@ def all_threads():
     torch.set_num_threads(os.cpu_count())
     yield
     torch.set_num_threads(1)
+
+
+@pytest.fixture
+def finished(toy_study, tmp_path, monkeypatch):
+    """Runs a toy study into runs/toy, with its report."""
+    import harness
+
+    def run(**changes):
+        monkeypatch.chdir(tmp_path)
+        study = toy_study(name="toy", **changes)
+        return harness.run(study, local=True, quiet=True)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def shared_store(tmp_path_factory):
+    return tmp_path_factory.mktemp("store")

@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 import torch
 import transformers
+from tokenizers.processors import RobertaProcessing
 
 from harness.cli.stale import staleness
 from harness.data.questions import Questions, from_sources, write_questions
@@ -26,7 +27,7 @@ from harness.methods import Setup
 from harness.methods.discriminators import Probed
 from harness.methods.registry import methods
 from harness.model.encoder import Encoder
-from harness.model.hardware import detect
+from harness.model.hardware import CPU, detect
 from harness.model.model import QAModel
 from harness.model.template import Template
 from harness.model.windows import Ragged, Tokens, Windows
@@ -45,6 +46,10 @@ def toy_config(family, vocabulary=50, dropout=0.1, **more):
     if family == "distilbert":
         shape = {"dim": 16, "n_layers": 2, "n_heads": 2, "hidden_dim": 32}
         rates = {"dropout": dropout, "attention_dropout": dropout}
+    elif family == "modernbert":
+        shape = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
+        shape |= {"intermediate_size": 32, "local_attention": 16, "pad_token_id": 0}
+        rates = dict.fromkeys(("bos_token_id", "eos_token_id", "cls_token_id", "sep_token_id"), 2)
     else:
         shape = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
         shape["intermediate_size"] = 32
@@ -128,8 +133,8 @@ class LocalStudy(StudyCallback):
         resolver = Resolver(loaded, cache, detect(False), weights)
         self.scheduler = Scheduler(loaded, resolver, folder / "search.journal")
         cache.staleness.stop_asking()
-        self.scheduler.callback = self
-        self.executor = LocalExecutor(self.scheduler, Share(1, 0))
+        self.scheduler.callback, self._events, self._stop_at = self, Counter(), None
+        self.executor = LocalExecutor(self.scheduler, Ledger(folder), Share(1, 0))
 
     def run(self, at_most=None, stop_at=None):
         """Stops after `at_most` runs, or at the nth event of a role if `stop_at` is (role, n)."""
@@ -169,11 +174,11 @@ def write_study(folder, study, name="study.yaml"):
     return folder / name
 
 
-def start(*arguments, cwd, env=None):
+def start(*arguments, cwd, env=None, **options):
     """The `harness` command, as a user's shell would start it."""
     command = [sys.executable, "-m", "harness", *map(str, arguments)]
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    return subprocess.Popen(command, cwd=cwd, env=env or os.environ, text=True, **pipes)
+    return subprocess.Popen(command, cwd=cwd, env=env or os.environ, text=True, **pipes, **options)
 
 
 def finish(process, expect=0):
@@ -197,3 +202,86 @@ def wait_until(condition, process=None, seconds=120):
 def scores_of(out):
     scores = pl.read_parquet(out / "scores.parquet")
     return scores.select("run", "stage", "split", "domain", "f1", "em").sort(pl.all())
+
+
+PLUGIN = '''
+from harness.methods import Losses, Method
+
+class Scaled(Method):
+    """Docs."""
+    name = "scaled"
+
+    def losses(self, batch, layers, step):
+        qa = self.qa_losses(batch, layers).mean()
+        return Losses(qa * {factor}, qa)  # {comment}
+'''
+
+
+def plugin(folder, factor="1", comment=""):
+    (folder / "mine.py").write_text(PLUGIN.format(factor=factor, comment=comment))
+    return {"plugins": [str(folder / "mine.py")], "method": "scaled"}
+
+
+def answers(study, run, role):
+    return pl.read_parquet(study.store.path(study.runs[run].stages[role], "answers.parquet"))
+
+
+def edit(path, change):
+    rows = [json.loads(line) for line in path.read_text().splitlines()]
+    return write_rows(path, change(rows))
+
+
+def row(context, answer, question="What is it?", start=None):
+    start = context.index(answer) if start is None else start
+    answers = [{"text": answer, "answer_start": start}]
+    return {"context": context, "question": question, "answers": answers}
+
+
+class Logits(torch.nn.Module):
+    """Stands in for a model, with logits that are a given function of the batch."""
+
+    device = CPU
+
+    def __init__(self, function):
+        super().__init__()
+        self.forward = function
+
+
+def save_toy_model(folder, toy_files, family, auto="AutoModel", **more):
+    """A random model of the family, beside the toy corpus's tokenizer."""
+    words = transformers.AutoConfig.from_pretrained(toy_files / "model").vocab_size
+    if family in ("roberta", "longformer"):
+        more = {"attention_window": 8, "sep_token_id": 3, "pad_token_id": 0} | more
+    torch.manual_seed(0)
+    model = getattr(transformers, auto).from_config(toy_config(family, words, **more))
+    model.save_pretrained(folder)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(toy_files / "model")
+    if family in ("roberta", "longformer"):
+        tokenizer.backend_tokenizer.post_processor = RobertaProcessing(("[SEP]", 3), ("[CLS]", 2))
+    # As in ALBERT's own, the template has token types that the tokenizer does not return.
+    plain = transformers.TokenizersBackend(
+        tokenizer_object=tokenizer.backend_tokenizer, pad_token="[PAD]"
+    )
+    plain.save_pretrained(folder)
+    return str(folder)
+
+
+def stock_answers(folder, file):
+    """By id, what stock transformers answers with an exported model, for passages of one window."""
+    model = transformers.AutoModelForQuestionAnswering.from_pretrained(folder)
+    tokenizer, answers = transformers.AutoTokenizer.from_pretrained(folder), {}
+    for passage in map(json.loads, file.read_text().splitlines()):
+        for question in passage["qas"]:
+            inputs = tokenizer(question["question"], passage["context"], return_tensors="pt")
+            output = model(**inputs)
+            inside = torch.tensor([part == 1 for part in inputs.sequence_ids()])
+            allowed = (inside[:, None] & inside).triu().tril(29)
+            spans = (output.start_logits.T + output.end_logits).masked_fill(~allowed, -torch.inf)
+            first, last = map(inputs.token_to_chars, divmod(spans.argmax().item(), len(inside)))
+            answers[question["id"]] = passage["context"][first.start : last.end]
+    return answers
+
+
+def table_answers(results, **place):
+    place = {"seed": 0, "stage": "adapted", "split": "ood_test"} | place
+    return dict(results.answers.filter(**place)["id", "answer"].rows())

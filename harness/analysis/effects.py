@@ -36,9 +36,12 @@ def effects(findings: Findings) -> list[Effect]:
     labels, estimates = [], []
     for design, arms in designs.items():
         for term, kind, weights in list(_factorial(arms)) or _one_at_a_time(arms):
+            first, *others = weights
             if set(weights) <= set(findings.arms):
                 with suppress(Unpaired):
                     findings.check_same_questions(weights)
+                    if all(findings.are_same_runs(first, other) for other in others):
+                        continue
                     terms = [(weight, findings.matrix(arm)) for arm, weight in weights.items()]
                     estimates.append(estimate(contrast(terms)))
                     labels.append((design, term, kind, estimates[-1].seeds))

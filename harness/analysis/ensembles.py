@@ -3,6 +3,7 @@
 import polars as pl
 
 from harness.analysis.findings import Findings
+from harness.model.metrics import ENGLISH
 from harness.model.voting import vote
 from harness.store import roles
 
@@ -18,6 +19,8 @@ def ensemble_f1(findings: Findings, arm: str) -> dict[str, float]:
         zip(*(member[column].to_list() for member in members), strict=True)
         for column in ("answer", "f1")
     )
-    chosen = [f1s[vote(given)] for given, f1s in zip(answers, scores, strict=True)]
+    languages = findings.scored(arm)[0].stages[role].metadata.languages
+    rows = zip(answers, scores, members[0]["domain"], strict=True)
+    chosen = [f1s[vote(given, languages.get(domain, ENGLISH))] for given, f1s, domain in rows]
     voted = members[0].select(pl.col("domain").cast(pl.String), f1=pl.Series(chosen))
     return dict(voted.group_by("domain").agg(pl.mean("f1")).iter_rows())

@@ -1,7 +1,7 @@
 """What a study's finished runs show: means, chosen grid points, leaders and comparisons."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from functools import cached_property
 from statistics import fmean
@@ -16,12 +16,13 @@ from harness.analysis.estimate import estimate
 from harness.analysis.results import STAGES, Results
 from harness.analysis.score_matrix import ORDER, Questions, ScoreMatrix, Unpaired
 from harness.errors import InputError, unknown
-from harness.settings import SPLITS
+from harness.settings import SPLITS, choosing_domains
 from harness.store import roles
 from harness.store.ledger import SCORED, RunEntry
 from harness.store.metadata import DomainScore, ScoreMetadata
 
 METRICS = ("f1", "em")
+SAME_RUNS = "they come to the same runs, answer for answer, so there is no verdict."
 
 
 class Findings:
@@ -32,7 +33,12 @@ class Findings:
 
     def __init__(self, results: Results, stage: str | None = None, split: str | None = None):
         self.results, self.manifest = results, results.manifest
-        self.stage = stage or self.manifest.selection_stage
+        self.adapts = not results.entries or any(
+            entry.settings.get("adapt.kind") != "none" or entry.settings.get("train.mix_ood")
+            for entry in results.entries
+        )
+        self.selection_stage = self.manifest.selection_stage if self.adapts else "zero_shot"
+        self.stage = stage or self.selection_stage
         self.split = split or self.manifest.reported_split
         if self.stage not in STAGES:
             raise unknown("stage", self.stage, STAGES)
@@ -89,48 +95,93 @@ class Findings:
     def domains(self) -> list[str]:
         return sorted({d for arm in self.arms for run in self.by_domain(arm).values() for d in run})
 
+    def choosing_domains(self, arm: str) -> list[str]:
+        """Those of the selection split that the arm is judged on."""
+        split, trained = self.manifest.selection_split, self.setting(arm, "train.domains")
+        runs = self.by_domain(arm, self.selection_stage, split).values()
+        domains = dict.fromkeys(name for run in runs for name in run)
+        return choosing_domains(split, domains, trained if isinstance(trained, list) else None)
+
+    def selection_scores(self, arm: str, domains: Collection[str] = ()) -> dict[int, float]:
+        """By seed, the F1 that grid points and winners are chosen by."""
+        runs = self.by_domain(arm, self.selection_stage, self.manifest.selection_split)
+        domains = domains or self.choosing_domains(arm)
+        return {seed: fmean(scores[name].f1 for name in domains) for seed, scores in runs.items()}
+
     @cached_property
-    def chosen(self) -> dict[str, str]:
-        """For each family with a score, its arm that is best on the selection split.
+    def best_points(self) -> dict[str, list[str]]:
+        """For each family with a score, its best arm on the selection split, and any that gave
+        the very same answers there.
 
         While a study runs, points are ranked on the seeds that they share, if they share any.
         One with a failed run is passed over, or its few seeds would decide for all.
         """
-        place = self.manifest.selection_stage, self.manifest.selection_split
         failed = {run.arm for run in self.results.entries if run.status == "failed"}
-        chosen = {}
+        best = {}
         for family, arms in self.families.items():
             if len(arms) == 1 and self.scored(arms[0]):
-                chosen[family] = arms[0]
-            elif scores := {arm: runs for arm in arms if (runs := self.by_seed(arm, *place))}:
-                scores = {a: runs for a, runs in scores.items() if a not in failed} or scores
-                shared = set.intersection(*map(set, scores.values()))
-                chosen[family] = _best(
-                    {arm: [runs[seed] for seed in shared or runs] for arm, runs in scores.items()}
-                )
-        return chosen
+                best[family] = arms
+            elif scored := [arm for arm in arms if self.choosing_domains(arm)]:
+                best[family] = self._best_of([arm for arm in scored if arm not in failed] or scored)
+        return best
+
+    def _best_of(self, arms: list[str]) -> list[str]:
+        domains = set.intersection(*(set(self.choosing_domains(arm)) for arm in arms))
+        if not domains:
+            return arms
+        scores = {arm: self.selection_scores(arm, sorted(domains)) for arm in arms}
+        shared = set.intersection(*map(set, scores.values()))
+        means = {
+            arm: round(fmean(runs[s] for s in shared or runs), 9) for arm, runs in scores.items()
+        }
+        best, role = (
+            max(arms, key=means.__getitem__),
+            roles.score(self.selection_stage, self.manifest.selection_split),
+        )
+        return [arm for arm in arms if arm == best or self._same_answers(arm, best, role)]
+
+    @cached_property
+    def chosen(self) -> dict[str, str]:
+        """By family, its best point, where it has just one."""
+        return {family: arms[0] for family, arms in self.best_points.items() if len(arms) == 1}
 
     @cached_property
     def contenders(self) -> list[str]:
-        """One arm for each family, and the reference."""
-        wanted = {*self.chosen.values(), self.reference}
+        """Each family's best points, and the reference."""
+        wanted = {self.reference, *(arm for arms in self.best_points.values() for arm in arms)}
         return [arm for arm in self.arms if arm in wanted]
 
     @cached_property
     def reference(self) -> str:
         name = self.manifest.reference
-        return name if name in self.runs else self.chosen.get(name, name)
+        return name if name in self.runs else self.best_points.get(name, [name])[0]
 
     def resolve(self, name: str) -> str:
         """The arm that a name means. A grid's bare name means its chosen point."""
         if name not in self.runs and name not in self.families:
             raise unknown("arm", name, {*self.runs, *self.families})
         arm = name if name in self.runs else self.chosen.get(name)
+        if arm is None and name in self.best_points:
+            raise InputError(
+                f"{name} has no best point, as {self.manifest.selection_split} does not tell these "
+                f"apart: {', '.join(self.best_points[name])}. Name one."
+            )
         if arm and self.stage == "zero_shot" and self.setting(arm, "train.mix_ood"):
             raise InputError(f"{name} trained on ood_train, so it has no zero-shot score.")
         if arm not in self.arms:
             raise InputError(f"{name} has no finished run with scores on {self.split}.")
         return arm
+
+    def are_same_runs(self, a: str, b: str) -> bool:
+        """Whether two arms gave the same answers, on every seed that they share."""
+        return self._same_answers(a, b, roles.score(self.stage, self.split))
+
+    def _same_answers(self, a: str, b: str, role: roles.Role[ScoreMetadata]) -> bool:
+        first, second = (
+            {r.seed: r.stages[role].digest for r in self.scored(arm)} for arm in (a, b)
+        )
+        shared = first.keys() & second.keys()
+        return bool(shared) and all(first[seed] == second[seed] for seed in shared)
 
     def matrix(self, arm: str, stage: str | None = None, metric: str = "f1") -> ScoreMatrix:
         stage = stage or self.stage
@@ -161,10 +212,13 @@ class Findings:
 
     def check_same_questions(self, arms: Iterable[str]) -> None:
         """Ids alone do not show that two data sets hold the same questions; their hashes do."""
-        role = roles.questions(self.split)
+        role, arms = roles.questions(self.split), list(arms)
         first, *others = (file_hashes(self.scored(arm)[0].stages[role]) for arm in arms)
         if any(other != first for other in others):
             raise Unpaired(f"they were scored on different {self.split} data.")
+        scored = (self.scored(arm)[0].stages[roles.score(self.stage, self.split)] for arm in arms)
+        if len({frozenset(record.metadata.languages.items()) for record in scored}) > 1:
+            raise Unpaired("they were scored by the rules of different languages.")
 
     def pair(self, a: str, b: str, stage: str | None = None, metric: str = "f1") -> Pair:
         self.check_same_questions((a, b))
@@ -176,7 +230,10 @@ class Findings:
         for arm in self.arms if self.reference in self.arms else ():
             if arm != self.reference:
                 try:
-                    pairs.append(self.pair(arm, self.reference))
+                    pair = self.pair(arm, self.reference)
+                    if self.are_same_runs(arm, self.reference):
+                        raise Unpaired(SAME_RUNS)
+                    pairs.append(pair)
                 except Unpaired as error:
                     obstacles[arm] = str(error)
         return {c.a: c for c in compare_pairs(pairs, self.manifest.margin)}, obstacles

@@ -54,6 +54,7 @@ def merge(
             "seeds": tuple(sorted({seed for m in manifests.values() for seed in m.seeds})),
             "ensemble": any(m.ensemble for m in manifests.values()),
             "synthetic": any(m.synthetic for m in manifests.values()),
+            "caveats": tuple(dict.fromkeys(c for m in manifests.values() for c in m.caveats)),
             "wandb": None,
             "study": {label: m.study for label, m in manifests.items()},
             "versions": _pooled([m.versions for m in manifests.values()]),

@@ -9,8 +9,10 @@ from typing import Annotated, Literal
 
 from typer import Argument, Exit, Option, Typer, confirm
 
-from harness.cli.console import say, size
+from harness.cli.console import outliving_the_terminal, say, size
 from harness.errors import InputError, Stopped, unknown
+from harness.notes import noting
+from harness.settings import EVERY
 
 app = Typer(
     help="Hyperparameter search and ablation studies for out-of-domain question answering.",
@@ -39,6 +41,11 @@ Address = Annotated[str | None, Option(metavar="RAY", help="Join this Ray cluste
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Seed = Annotated[int | None, Option(help="[default: the study's first]")]
 Stage = Literal["zero_shot", "adapted"]
+
+
+def _by_name(values: list[str] | None) -> dict[str, str]:
+    """An option that is given as NAME=VALUE, or as VALUE for every name."""
+    return {name or EVERY: value for name, _, value in (v.rpartition("=") for v in values or ())}
 
 
 def _print_version(wanted: bool) -> None:
@@ -77,11 +84,10 @@ def run(
     """Run what is missing, and write the report."""
     from harness.cli.run import run
 
-    by_arm = {arm or "*": c for arm, _, c in (text.rpartition("=") for text in stale or ())}
     try:
         results = run(
             study, out, store=store, overrides=overrides or (), address=address, local=local,
-            stale=by_arm, weights=weights,
+            stale=_by_name(stale), weights=weights,
         )  # fmt: skip
     except KeyboardInterrupt as stop:
         number = stop.signal if isinstance(stop, Stopped) else signal.SIGINT
@@ -89,7 +95,10 @@ def run(
         raise Exit(128 + number) from None
     say(f"Report: {results.folder / 'report.html'}")
     if failed := sum(entry.status == "failed" for entry in results.entries):
-        say(f"{failed} failed: runs.parquet has each error. Run again to retry.", stderr=True)
+        say(
+            f"{failed} failed: {results.folder / 'logs'} has each error. Run again to retry.",
+            stderr=True,
+        )
         raise Exit(1)
 
 
@@ -131,6 +140,8 @@ def report(
     target = out or publish
     if len(studies) > 1 and target is None:
         raise InputError("to report several studies together, say where with --out.")
+    if out and (out / "study.json").exists() and [out.resolve()] != [f.resolve() for f in folders]:
+        raise InputError(f"{out} is another study's output folder. Choose another --out.")
     results = combine(studies, target) if target and (out or len(studies) > 1) else studies[0]
     if publish:
         files.publish(results, publish)
@@ -159,20 +170,27 @@ def compare(
 def score(
     data: Data,
     predictions: Annotated[Path, Argument(help="A JSON object of id to answer, or the CSV.")],
+    language: Annotated[
+        list[str] | None,
+        Option(metavar="[DOMAIN=]CODE", help="Score by this language's rules, such as de or zh."),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Give the F1 and EM of predictions."""
-    from harness.cli.data import score
+    from harness.cli.score import score
+    from harness.model.languages import scoring_rules
 
-    found = score(data, predictions)
+    found = score(data, predictions, _by_name(language))
     if as_json:
-        print(json.dumps(found))
+        print(found.model_dump_json())
     else:
-        domains = found["domains"] if len(found["domains"]) > 1 else {}
+        domains = found.domains if len(found.domains) > 1 else {}
         for name, s in [*domains.items(), ("all", found)]:
-            say(f"{name}: F1 {s['f1']:.2f}, EM {s['em']:.2f} on {s['questions']:,} questions")
-    if found["missing"]:
-        say(f"{found['missing']:,} questions have no prediction, and score 0.", stderr=True)
+            say(f"{name}: F1 {s.f1:.2f}, EM {s.em:.2f} on {s.questions:,} questions")
+        if found.languages:
+            say(scoring_rules(found.languages))
+    if found.missing:
+        say(f"{found.missing:,} questions have no prediction, and score 0.", stderr=True)
 
 
 @app.command()
@@ -183,14 +201,18 @@ def predict(
     arm: Annotated[str | None, Option(help="Which of the study's arms.")] = None,
     seed: Seed = None,
     stage: Stage = "adapted",
-    min_answer_tokens: Annotated[int | None, Option(min=1, max=30)] = None,
+    min_answer_tokens: Annotated[int | None, Option(min=1)] = None,
+    max_answer_tokens: Annotated[
+        int | None, Option(min=1, help="[default: the run's, or 30]")
+    ] = None,
     ensemble: Annotated[bool, Option("--ensemble", help="Let all the arm's seeds vote.")] = False,
 ) -> None:
     """Answer the questions of a file."""
     from harness.cli.predict import predict
     from harness.cli.stored_model import Choice
 
-    count = predict(model, data, out, Choice(arm, seed, stage), min_answer_tokens, ensemble)
+    lengths = min_answer_tokens, max_answer_tokens
+    count = predict(model, data, out, Choice(arm, seed, stage), lengths, ensemble)
     say(f"Wrote {count:,} answers to {out}")
 
 
@@ -274,13 +296,13 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """Count questions, repaired spans and leaks between splits."""
-    from harness.cli.data import check, print_counts
+    from harness.cli.data_check import check, print_counts, totals
 
-    counts = check(path)
+    splits, languages = check(path)
     if as_json:
-        print(json.dumps(counts))
+        print(json.dumps({**totals(splits), "splits": splits, "languages": languages}))
     else:
-        print_counts(counts)
+        print_counts(splits, languages)
 
 
 @data_app.command()
@@ -298,7 +320,8 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     try:
-        app()
+        with outliving_the_terminal(), noting(lambda text: say(text, stderr=True)):
+            app()
     except InputError as error:
         say(f"error: {error}", stderr=True)
         sys.exit(2)

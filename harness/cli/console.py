@@ -1,14 +1,58 @@
 """The terminal. Users' text is never read as markup."""
 
+import errno
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from typing import TextIO, cast
+
 from rich.console import Console
 
 
 def console(stderr: bool = False, quiet: bool = False) -> Console:
-    return Console(stderr=stderr, quiet=quiet, markup=False, emoji=False, highlight=False)
+    return Console(
+        file=sys.stderr if stderr else sys.stdout,
+        quiet=quiet,
+        markup=False,
+        emoji=False,
+        highlight=False,
+    )
 
 
 def say(text: str, stderr: bool = False) -> None:
     console(stderr).print(text, soft_wrap=True)
+
+
+class _Forgiving:
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        self._attempt(lambda: self._stream.write(text))
+        return len(text)
+
+    def flush(self) -> None:
+        self._attempt(self._stream.flush)
+
+    def _attempt(self, action: Callable[[], object]) -> None:
+        try:
+            action()
+        except OSError as error:
+            if error.errno not in (errno.EPIPE, errno.EIO):
+                raise
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self._stream.fileno())
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._stream, name)
+
+
+@contextmanager
+def outliving_the_terminal() -> Iterator[None]:
+    """Once nobody reads the output, as after `| head` or a hang-up, it is dropped."""
+    out, err = (cast(TextIO, _Forgiving(stream)) for stream in (sys.stdout, sys.stderr))
+    with redirect_stdout(out), redirect_stderr(err):
+        yield
 
 
 def duration(seconds: float) -> str:

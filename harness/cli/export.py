@@ -1,30 +1,27 @@
 """`harness export`: a run's model in transformers' own format."""
 
-import shutil
 from pathlib import Path
 
 from harness.analysis.results import load_results
 from harness.cli.stored_model import Choice, open_run
 from harness.errors import InputError, unknown
 from harness.model.pretrained import Pretrained, quiet_transformers
+from harness.model.stock import copy_to_stock, equals_stock, give_same_inputs
 from harness.settings import OTHER_DOMAINS
-from harness.stages.weights import load_into
 
 
 def export(folder: Path, choice: Choice, domain: str | None, out: Path) -> None:
-    """Write a folder that `AutoModelForQuestionAnswering` loads."""
+    """Write a folder that `AutoModelForQuestionAnswering` loads, with the run's own answers."""
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise InputError(f"{out} exists already. Choose another --out.")
     results = load_results(folder)
     run = choice.run(results)
-    context = open_run(results, run, fitted := choice.fitted(run))
-    encoder_folder = context.store.folder(context.run.inputs.encoder)
-    head = context.model.head
-    if head.hidden:
+    if run.settings["head"] == "mlp":
         raise InputError(
             "transformers' QA models have a linear span head, and this run's is an MLP. "
             "`harness predict` can use it."
         )
+    fitted = choice.fitted(run)
     own = [name for name in fitted.domains if name != OTHER_DOMAINS]
     if own and domain is None:
         raise InputError(
@@ -33,11 +30,22 @@ def export(folder: Path, choice: Choice, domain: str | None, out: Path) -> None:
         )
     if domain not in (*own, OTHER_DOMAINS, None):
         raise unknown("domain with weights of its own:", domain, own)
+    context = open_run(results, run, fitted, exact=True)
     fitted.load(context, domain)
-    model = Pretrained(str(encoder_folder)).load("AutoModelForQuestionAnswering")
-    load_into(model.base_model, dict(context.model.encoder.model.named_parameters()))
-    load_into(model.qa_outputs, dict(head.out.named_parameters()))
+    encoder = Pretrained(str(context.store.folder(context.run.inputs.encoder)))
+    stock = encoder.load("AutoModelForQuestionAnswering", num_labels=2)
+    tokenizer = encoder.load("AutoTokenizer")
+    give_same_inputs(tokenizer, context.model)
+    try:
+        copy_to_stock(context.model, stock)
+        is_same = equals_stock(context.model, stock, tokenizer)
+    except (AttributeError, RuntimeError):  # It lacks a part that the stock model has.
+        is_same = False
+    if not is_same:
+        raise InputError(
+            f"{type(stock).__name__} would not answer as {run.run} does, since the two differ in "
+            "more than their weights. `harness predict` can use it."
+        )
     with quiet_transformers():
-        model.save_pretrained(out)
-    for file in encoder_folder.glob("tokenizer*"):
-        shutil.copy(file, out)
+        stock.save_pretrained(out)
+        tokenizer.save_pretrained(out)

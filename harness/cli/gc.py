@@ -1,16 +1,22 @@
 """`harness gc`: free the disk that weights and checkpoints take. Scores always stay."""
 
+import re
 from collections import defaultdict
 
 from harness.errors import InputError
-from harness.store.records import is_bulky
-from harness.store.store import Store
+from harness.store.store import KEY, OWN_NAME, Store
 
 Garbage = dict[str, dict[str, int]]
 """By description: places in the store, with their sizes."""
 
+# Only names that the store makes, since one from release 0.1.0 may share a folder with other files.
 # Not the classifier's: trained again it could change a type, and so every friendly run's key.
-_WEIGHTS = {"train": "trained", "adapt": "adapted"}
+_GARBAGE = {
+    "trained weights": rf"train/{KEY}/{KEY}/weights\.safetensors",
+    "adapted weights": rf"adapt/{KEY}/{KEY}/weights\.safetensors",
+    "checkpoints": rf"checkpoint/(?P<key>{KEY})/(record\.json|{KEY}/state\.pt)",
+    "temporary files": rf"scratch/({OWN_NAME}-\w{{8}}/[^/]+|{OWN_NAME})|locks/{OWN_NAME}",
+}
 
 
 def find_garbage(store: Store, unfinished: bool) -> Garbage:
@@ -20,21 +26,14 @@ def find_garbage(store: Store, unfinished: bool) -> Garbage:
     if store.in_use():
         raise InputError(f"a study is using {store.uri}. Let it end first.")
     files = store.sizes("")
-    finished = {name.split("/")[1] for name in files if _is_result(name)}
     garbage: Garbage = defaultdict(dict)
-    for name, size in files.items():
-        kind, key, *_ = [*name.split("/"), ""]
-        if kind in _WEIGHTS and is_bulky(name):
-            garbage[f"{_WEIGHTS[kind]} weights"][name] = size
-        elif kind == "checkpoint" and (unfinished or key in finished):
-            garbage["checkpoints"][name] = size
-        elif kind in ("scratch", "locks"):
-            garbage["temporary files"][name] = size
+    for description, pattern in _GARBAGE.items():
+        for found in filter(None, map(re.compile(pattern).fullmatch, files)):
+            key = found.groupdict().get("key")
+            records = (f"{kind}/{key}/record.json" for kind in ("train", "adapt", "classifier"))
+            if not key or unfinished or any(record in files for record in records):
+                garbage[description][found[0]] = files[found[0]]
     return garbage
-
-
-def _is_result(name: str) -> bool:
-    return name.endswith("/record.json") and not name.startswith("checkpoint/")
 
 
 def delete_garbage(store: Store, garbage: Garbage) -> None:

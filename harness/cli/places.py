@@ -9,6 +9,10 @@ from harness.store.ledger import Ledger
 from harness.store.store import Store
 
 JOURNAL = "search.journal"
+_WRITTEN = (
+    *("study.json", "progress.json", "report.md", "report.html"),
+    *("runs.parquet", "scores.parquet", "tables", "plots"),
+)
 DEFAULT_STORE = "runs/store"
 
 
@@ -23,7 +27,7 @@ def out_folder(study_name: str, given: str | Path | None) -> Path:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"the output folder {folder} is a file.")
     ours = (folder / "ledger.jsonl").exists()
-    for name in ("study.json", "report.md", "report.html", "tables"):
+    for name in _WRITTEN:
         if not ours and (folder / name).exists():
             raise InputError(f"{folder / name} would be overwritten. Choose another --out.")
     return folder

@@ -17,12 +17,15 @@ from harness.engine.cluster_info import ClusterInfo, find_cluster
 from harness.engine.forecast import Forecast
 from harness.engine.resolve import Resolver
 from harness.engine.scheduler import Scheduler
+from harness.engine.unused import unused_notes
+from harness.notes import note, noting
 from harness.stages.cost import flop_rate
 from harness.store.ledger import STAGE_NAMES, Ledger, RunEntry
 from harness.study.arms import within
 from harness.study.load import Study, load_study
 
 
+@noting(say)
 def plan(
     name: str, out: Path | None, store: str | None, overrides: Iterable[str], address: str | None
 ) -> None:
@@ -60,7 +63,10 @@ def _print_estimate(scheduler: Scheduler, cache: StageCache, cluster: ClusterInf
     runs = (entry for entry in scheduler.entries.values() if isinstance(entry, RunEntry))
     stored = Counter(e.arm if e.trial is None else e.family for e in runs if e.status != "pending")
     _print_arms(scheduler.study, stored, seconds)
-    lead = STAGE_NAMES[scheduler.selection[0]]
+    for text in unused_notes(scheduler.study, scheduler.specs, partly=True):
+        note(text)
+    adapts = any(spec.adapts for specs in scheduler.specs.values() for spec in specs)
+    lead = STAGE_NAMES[scheduler.selection[0] if adapts else "zero_shot"]
     say(f"Its tables will lead with {lead} F1 on {scheduler.reported}.")
     if scheduler.finished:
         say("Everything is stored: `harness run` would only write the report.")

@@ -2,34 +2,38 @@
 
 import tempfile
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 from harness.analysis.results import Results, load_results
 from harness.cli.console import say
-from harness.cli.data import opened, unique_ids, write_predictions
 from harness.cli.stored_model import Choice, open_run
+from harness.data.predictions import unique_ids, write_predictions
+from harness.data.questions import opened
 from harness.data.sources import sources_of
 from harness.data.tokens import Corpus, write_tokens
 from harness.errors import InputError
-from harness.model.decoding import predict_spans
+from harness.model.decoding import LONGEST_ANSWER, predict_spans
 from harness.model.encoder import PretrainedQA, longest_input
 from harness.model.hardware import detect
+from harness.model.languages import languages_of
 from harness.model.pretrained import Pretrained
 from harness.model.voting import FEWEST_VOTERS, vote
 from harness.model.windows import Windows
-from harness.settings import OTHER_DOMAINS, Windowing
+from harness.settings import OTHER_DOMAINS, Settings, Windowing
 from harness.stages.context import RunContext
 from harness.stages.fitted import Fitted
 from harness.store.ledger import RunEntry
+from harness.study.fields import build
 
 Cut = Callable[[Path, Windowing], tuple[Corpus, Windows]]
 """The questions, by the tokenizer in a folder."""
+Lengths = tuple[int | None, int | None]
+"""The shortest answer and the longest, where the user has given them."""
 
 
 def predict(
-    model: str, data: Path, out: Path, choice: Choice, shortest: int | None, ensemble: bool
+    model: str, data: Path, out: Path, choice: Choice, lengths: Lengths, ensemble: bool
 ) -> int:
     """Returns the number of questions answered."""
     is_study = Path(model, "study.json").is_file()
@@ -38,7 +42,10 @@ def predict(
     sources = sources_of(str(data), Path())
     if out.is_dir() or any(out.resolve() == source.path.resolve() for source in sources):
         raise InputError(f"--out {out} must be a new file for the predictions.")
-    with opened(sources) as (questions, _), tempfile.TemporaryDirectory() as scratch:
+    with (
+        opened(sources, needs_answers=False) as (questions, counts),
+        tempfile.TemporaryDirectory() as scratch,
+    ):
         ids, folder = unique_ids(questions, data), Path(scratch)
 
         @cache
@@ -53,15 +60,23 @@ def predict(
             results = load_results(model)
             runs = _voters(results, choice) if ensemble else [choice.run(results)]
             members = [
-                _answers(open_run(results, run, fitted), fitted, cut, shortest)
+                _answers(open_run(results, run, fitted), fitted, cut, lengths)
                 for run in runs
                 for fitted in [choice.fitted(run)]
             ]
-            answers = [given[vote(given)] for given in zip(*members, strict=True)]
+            found = {domain: own.language for domain, own in counts.items()}
+            languages = questions.languages(
+                languages_of(found, build(Settings, runs[0].settings).language)
+            )
+            answers = [
+                given[vote(given, code)] for code, *given in zip(languages, *members, strict=True)
+            ]
         else:
             reader, shape = _pretrained_reader(Pretrained.find(model, Path()), folder)
             corpus, windows = cut(folder, shape)
-            answers = corpus.answers(predict_spans(reader, windows, shortest or 1))
+            answers = corpus.answers(
+                predict_spans(reader, windows, *_limits(lengths, 1, LONGEST_ANSWER))
+            )
     write_predictions({name: a or "" for name, a in zip(ids, answers, strict=True)}, out)
     return len(ids)
 
@@ -78,16 +93,19 @@ def _voters(results: Results, choice: Choice) -> list[RunEntry]:
     return voters
 
 
-def _answers(
-    context: RunContext, fitted: Fitted, cut: Cut, shortest: int | None
-) -> list[str | None]:
-    settings, own = context.run.settings, fitted.domains
-    settings = replace(settings, min_answer_tokens=shortest or settings.min_answer_tokens)
-    if settings.min_answer_tokens > settings.max_answer_tokens:
+def _limits(asked: Lengths, shortest: int, longest: int) -> tuple[int, int]:
+    shortest, longest = asked[0] or shortest, asked[1] or longest
+    if shortest > longest:
         raise InputError(
-            f"--min-answer-tokens is {shortest}, but this run's answers have at most "
-            f"{settings.max_answer_tokens}."
+            f"the shortest answer is {shortest} tokens, but answers have at most {longest}. Give "
+            "both --min-answer-tokens and --max-answer-tokens."
         )
+    return shortest, longest
+
+
+def _answers(context: RunContext, fitted: Fitted, cut: Cut, lengths: Lengths) -> list[str | None]:
+    settings, own = context.run.settings, fitted.domains
+    limits = _limits(lengths, settings.min_answer_tokens, settings.max_answer_tokens)
     corpus, windows = cut(context.store.folder(context.run.inputs.encoder), settings.windows)
     if own and OTHER_DOMAINS not in own and (others := sorted({*corpus.tokens.domains} - {*own})):
         say(
@@ -95,17 +113,14 @@ def _answers(
             "from before adaptation. A file's name is its domain.",
             stderr=True,
         )
-    context.run = replace(context.run, config=replace(context.run.config, settings=settings))
-    return corpus.answers(fitted.predict(context, windows))
+    return corpus.answers(fitted.predict(context, windows, *limits))
 
 
 def _pretrained_reader(
     source: Pretrained, tokenizer_folder: Path
 ) -> tuple[PretrainedQA, Windowing]:
-    model, loading = source.load(
-        "AutoModelForQuestionAnswering", dtype="float32", output_loading_info=True
-    )
-    if any(not name.startswith(model.base_model_prefix) for name in loading["missing_keys"]):
+    model, is_trained = source.load_for_qa()
+    if not is_trained:
         raise InputError(f"{source.name} has no trained span head, so its answers would be random.")
     source.save_tokenizer(tokenizer_folder)
     hardware, length = detect(), min(Windowing.length, longest_input(model))

@@ -10,6 +10,7 @@ from rich.live import Live
 from harness.cli.console import duration
 from harness.cli.status import bars
 from harness.engine.forecast import Forecast
+from harness.engine.logs import stall_seconds
 from harness.engine.scheduler import ScheduledRun, Scheduler, StudyCallback
 from harness.engine.worker import ProgressEvent
 from harness.errors import last_line
@@ -26,6 +27,9 @@ class Display(StudyCallback):
         self._scheduler, self._ledger, self._tracker = scheduler, ledger, tracker
         self._console, self._forecast = console, Forecast(scheduler)
         self._events: dict[ScheduledRun, ProgressEvent] = {}
+        self._heard: dict[ScheduledRun, tuple[float, float]] = {}
+        """When each running task last reported, and its longest silence."""
+        self._stalled: set[ScheduledRun] = set()
         self._flops_done: dict[str, float] = {}
         """By stage id."""
         self._worker_seconds = 0.0
@@ -37,7 +41,11 @@ class Display(StudyCallback):
         self._ledger.append(entry)
 
     def hear(self, run: ScheduledRun, event: ProgressEvent) -> None:
-        self._events[run] = event
+        self._events[run], now = event, time.monotonic()
+        last, longest = self._heard.pop(run, (now, 0))
+        self._stalled.discard(run)
+        if not (event.result or event.failure):
+            self._heard[run] = now, max(longest, now - last)
         for stage in run.claimed:
             if tokens := event.tokens.get(stage.id):
                 work = self._forecast.work(stage)
@@ -50,13 +58,27 @@ class Display(StudyCallback):
         self._events.pop(run, None)
         entry = run.entry
         self._tracker.finish(entry)
-        note = last_line(entry.error) or duration(entry.seconds)
+        note = f"({last_line(entry.error) or duration(entry.seconds)})"
+        if entry.error:
+            note += f". Log: {self._ledger.log_path(entry.run)}"
         if entry.status != "done" or not (self._console.is_terminal and self.live.is_started):
-            self._console.print(f"{entry.status}: {entry.run} ({note})", soft_wrap=True)
+            self._console.print(f"{entry.status}: {entry.run} {note}", soft_wrap=True)
 
     def retrying(self, run: ScheduledRun, why: str) -> None:
         self._events.pop(run, None)
         self._console.print(f"retrying: {run.entry.run} ({why})", soft_wrap=True)
+
+    def check_stalls(self) -> None:
+        for run, (last, longest) in list(self._heard.items()):
+            silence = time.monotonic() - last
+            if silence > stall_seconds(longest) and run not in self._stalled:
+                self._stalled.add(run)
+                self._console.print(
+                    f"warning: {run.entry.run} has made no progress for {duration(silence)}, and "
+                    f"may have stalled. See where in {self._ledger.log_path(run.entry.run)}",
+                    soft_wrap=True,
+                )
+                self._ledger.show_progress(Progress(running={run.entry.run: ("stalled", 0)}))
 
     def refresh(self, slots: int) -> None:
         now = time.monotonic()
@@ -67,9 +89,11 @@ class Display(StudyCallback):
         if self._flops_done:
             self._worker_seconds += (now - self._refreshed) * len(self._scheduler.running)
         self._refreshed = now
+        self.check_stalls()
         running = {}
         for run in sorted(self._scheduler.running, key=lambda run: run.entry.run):
             role = self._events[run].role if run in self._events else "starting"
+            role = f"stalled in {role}" if run in self._stalled else role
             flops = sum(self._forecast.work(stage).flops for stage in run.claimed)
             running[run.entry.run] = role, self._done(run.claimed) / (flops or 1)
         self._left = self._seconds_left(slots)
@@ -84,7 +108,7 @@ class Display(StudyCallback):
     def _seconds_left(self, slots: int) -> float | None:
         """At one worker's pace so far, since the others may have been waiting for its stage."""
         scheduler = self._scheduler
-        if not (done := sum(self._flops_done.values())):
+        if self._stalled or not (done := sum(self._flops_done.values())):
             return None
         claimed = (stage for run in scheduler.running for stage in run.claimed)
         to_come = sum(count * work.flops for _, count, work in self._forecast.to_come())

@@ -2,27 +2,26 @@
 
 import os
 import platform
-import signal
-import threading
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, nullcontext
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack, nullcontext
 from importlib.metadata import version
 from pathlib import Path
-
-from rich.console import Console
 
 from harness.analysis.results import Results, load_results
 from harness.cli.console import console
 from harness.cli.places import JOURNAL, open_store, out_folder
 from harness.cli.progress import Display
+from harness.cli.signals import stopping_on_signals
 from harness.cli.stale import staleness
 from harness.engine.cache import StageCache
 from harness.engine.cluster_info import find_cluster, start_executor
 from harness.engine.resolve import Resolver
 from harness.engine.scheduler import Scheduler
+from harness.engine.unused import unused_notes
 from harness.errors import InputError, Stopped
 from harness.model.hardware import Hardware
+from harness.notes import note, noting
 from harness.report.files import write_report
 from harness.report.terminal import print_summary
 from harness.report.wandb.tracking import Tracker
@@ -40,6 +39,7 @@ def run(
     *,
     store: str | Path | None = None,
     overrides: Iterable[str] = (),
+    plugins: Iterable[str | Path | type] = (),
     address: str | None = None,
     local: bool = False,
     stale: str | Mapping[str, str] = "ask",
@@ -48,16 +48,22 @@ def run(
 ) -> Results:
     """Run whatever the study lacks, write its report into `out`, and return its results.
 
-    `study` is a file, a shipped study's name or a mapping; `overrides` are as for `--set`. Bad
-    input raises `InputError`. A run that fails raises nothing: see `status` in `results.runs`.
+    `study` is a file, a shipped study's name or a mapping; `overrides` are as for `--set`, and
+    `plugins` are further files or `Method` classes. Bad input raises `InputError`. A run that
+    fails raises nothing: see `status` in `results.runs`.
     """
     if local and address:
         raise InputError("--local runs in this process, so it takes no --address.")
-    loaded = load_study(study, overrides)
+    loaded = load_study(study, overrides, plugins)
     ledger, messages = Ledger(out_folder(loaded.name, out)), console(stderr=True, quiet=quiet)
     cache = StageCache(open_store(store, ledger), staleness(loaded, stale, ledger))
-    with ledger.held(), ExitStack() as scope:
-        scope.enter_context(cache.store.create().lock("study", uuid.uuid4().hex))
+
+    def say(text: str) -> None:
+        messages.print(text, soft_wrap=True)
+
+    cache.store.create()
+    with ledger.held(), noting(say), ExitStack() as scope:
+        scope.enter_context(cache.store.lock("study", uuid.uuid4().hex))
         cluster = scope.enter_context(
             find_cluster(address, loaded.design.resources, cache.store, local)
         )
@@ -67,26 +73,32 @@ def run(
             scheduler = Scheduler(loaded, resolver, ledger.folder / JOURNAL)
             scheduler.prime()
             cache.staleness.stop_asking()
+        for text in unused_notes(loaded, scheduler.specs, partly=False):
+            note(text)
         manifest = _manifest(loaded, scheduler, ledger.folder, cache.store, hardware)
         if dropped := _dropped(ledger, scheduler):
-            messages.print(
+            say(
                 f"{ledger.folder} reported {count(dropped, 'finished run')} that this study lacks. "
-                "They leave its report, and stay in the store.",
-                soft_wrap=True,
+                "They leave its report, and stay in the store."
             )
         ledger.begin(manifest, scheduler.entries.values())
-        tracker = Tracker(
-            manifest, ledger.folder, lambda text: messages.print(text, soft_wrap=True)
-        )
+        tracker = Tracker(manifest, ledger.folder, say)
         scheduler.callback = display = Display(scheduler, ledger, tracker, messages)
         stopped_by = None
         try:
             if not scheduler.finished:
                 with messages.status("Starting the workers"):
-                    executor = scope.enter_context(start_executor(scheduler, cluster, local))
+                    executor = scope.enter_context(
+                        start_executor(scheduler, ledger, cluster, local)
+                    )
                 # A live display would draw over a debugger's prompt.
                 live = nullcontext() if local else display.live
-                with _stopping_on_signals(executor.stop, messages) as received, live:
+
+                def stop() -> None:
+                    executor.stop()
+                    say("Saving checkpoints. Press Ctrl-C again to stop without them.")
+
+                with stopping_on_signals(stop) as received, live:
                     executor.run()
                 stopped_by = next(iter(received), None)
         finally:
@@ -113,27 +125,6 @@ def _dropped(ledger: Ledger, scheduler: Scheduler) -> int:
     return sum(e.arm not in undecided and (e.config, e.seed) not in kept for e in shown)
 
 
-@contextmanager
-def _stopping_on_signals(stop: Callable[[], None], messages: Console) -> Iterator[list[int]]:
-    """The first Ctrl-C or SIGTERM lets the runs save checkpoints. A second one does not wait."""
-    received: list[int] = []
-
-    def handle(number: int, frame: object) -> None:
-        if received:
-            raise Stopped(number)
-        received.append(number)
-        stop()
-        messages.print("Saving checkpoints. Press Ctrl-C again to stop without them.")
-
-    is_main = threading.current_thread() is threading.main_thread()
-    before = {s: signal.signal(s, handle) for s in (signal.SIGINT, signal.SIGTERM) if is_main}
-    try:
-        yield received
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
-
-
 def _manifest(
     study: Study, scheduler: Scheduler, out: Path, store: Store, hardware: Hardware
 ) -> Manifest:
@@ -155,6 +146,7 @@ def _manifest(
         synthetic=any(spec.settings.data == "demo" for spec in specs),
         wandb=design.wandb.model_dump() if design.wandb else None,
         study=study.given,
+        caveats=tuple(scheduler.caveats),
         kept=scheduler.cache.staleness.kept,
         versions={"python": platform.python_version()} | {n: version(n) for n in _LIBRARIES},
         hardware={

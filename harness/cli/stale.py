@@ -5,24 +5,23 @@ from contextlib import suppress
 
 from harness.engine.cache import Staleness
 from harness.errors import InputError, unknown
+from harness.settings import EVERY
 from harness.store.ledger import Ledger
 from harness.study.load import Study
-
-EVERY_ARM = "*"
 
 
 def staleness(study: Study, stale: str | Mapping[str, str], ledger: Ledger) -> Staleness:
     """Today's choices by arm or by grid, over those that the output folder remembers."""
-    given = {EVERY_ARM: stale} if isinstance(stale, str) else stale
+    given = {EVERY: stale} if isinstance(stale, str) else stale
     arms = [arm.info for arm in study.arms]
     names = {name for arm in arms for name in (arm.name, arm.family)}
     for name, choice in given.items():
-        if name not in (*names, EVERY_ARM):
+        if name not in (*names, EVERY):
             raise unknown("arm for --stale:", name, names)
         if choice not in ("ask", "reuse", "redo"):
             raise InputError(f"stale must be 'reuse' or 'redo', but is {choice!r}.")
     choices = {
-        arm.name: given.get(arm.name) or given.get(arm.family) or given.get(EVERY_ARM, "ask")
+        arm.name: given.get(arm.name) or given.get(arm.family) or given.get(EVERY, "ask")
         for arm in arms
     }
     kept = {}

@@ -5,7 +5,7 @@ import os
 import shlex
 from pathlib import Path
 
-from harness.data.sources import split_sources
+from harness.data.sources import is_suite, split_sources
 from harness.data.suites import SUITES
 from harness.errors import InputError
 from harness.store.files import write_text
@@ -42,10 +42,10 @@ def write_starter(data: str, target: Path) -> None:
         raise InputError(f"{target} exists already.")
     found = "the built-in suite"
     rivals = "  adversarial: {method: adversarial}"
-    if data not in SUITES:
+    if not is_suite(data, Path()):
         splits = split_sources(data, Path())
         found = ", ".join(f"{split} ({len(files)} files)" for split, files in splits.items())
-        if len(splits.get("id_train", ())) < 2:
+        if len({source.name for source in splits.get("id_train", ())}) < 2:
             rivals = "  # An adversary needs two training domains:\n  #" + rivals[1:]
         data = os.path.relpath(Path(data).resolve(), target.resolve().parent)
         data = f"./{data}" if data in SUITES else data

@@ -45,7 +45,7 @@ def status(folder: Path) -> None:
     if progress:
         console().print(bars(progress))
     for run in [run for run in runs if run.status == "failed"][:_RUNS_SHOWN]:
-        say(f"failed: {run.run} ({last_line(run.error)})")
+        say(f"failed: {run.run} ({last_line(run.error)}). Log: {ledger.log_path(run.run)}")
 
 
 def bars(progress: Progress) -> Table:

@@ -11,6 +11,7 @@ from harness.settings import Settings
 from harness.stages.context import RunContext
 from harness.stages.fitted import Fitted
 from harness.stages.run_spec import Inputs, RunSpec
+from harness.stages.saved_method import SAVED_METHOD, SavedMethod
 from harness.store import roles
 from harness.store.ledger import RunEntry
 from harness.study.fields import build
@@ -55,18 +56,31 @@ class Choice:
         return Fitted.of(run.stages, self.stage)
 
 
-def open_run(results: Results, run: RunEntry, fitted: Fitted) -> RunContext:
-    """The context that the run was computed in, on this machine's hardware."""
-    store, stages, hardware = results.store, run.stages, detect()
+def open_run(results: Results, run: RunEntry, fitted: Fitted, exact: bool = False) -> RunContext:
+    """The context that the run was computed in, on this machine. `exact` is fp32 on the CPU."""
+    store, stages, hardware = results.store, run.stages, detect(not exact)
     if not all(map(store.is_whole, (stages[roles.ENCODER], *fitted.records))):
         raise InputError(
             f"the weights of {run.run} were freed or are damaged. `harness run --weights` "
             "makes them again."
         )
-    precision = run.settings["precision"] if hardware.native_bf16 else "fp32"
-    settings = build(Settings, run.settings | {"precision": precision, "compile": False})
-    is_adapted = fitted.adapted or settings.train.mix_ood
+    precision = run.settings["precision"] if hardware.native_bf16 and not exact else "fp32"
+    here = {"precision": precision, "compile": False}
+    is_adapted = fitted.adapted or run.settings["train.mix_ood"]
     say(f"Using {run.run}, {'adapted' if is_adapted else 'zero-shot'}.", stderr=True)
-    inputs = Inputs(stages[roles.ENCODER], {}, {})
-    spec = RunSpec(run.arm, Config(settings, {}), inputs, hardware.device, run.seed)
-    return RunContext(spec, store, stages=stages)
+    if fitted.trained.metadata.changes_model:
+        saved = SavedMethod.model_validate_json(
+            store.path(fitted.trained, SAVED_METHOD).read_bytes()
+        )
+        # Runs that share their training may differ in how they decode.
+        decoder = {
+            n: run.settings[n] for n in ("min_answer_tokens", "max_answer_tokens", "language")
+        }
+        context = saved.restored(store, hardware.device, **here, **decoder)
+        context.stages.update(stages.items())
+        return context
+    config = Config(build(Settings, run.settings | here), {})
+    inputs = Inputs(stages[roles.ENCODER], {}, {}, head=stages.get(roles.HEAD))
+    return RunContext(
+        RunSpec(run.arm, config, inputs, hardware.device, run.seed), store, stages=stages
+    )

@@ -2,18 +2,20 @@
 
 import shutil
 import urllib.request
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from http.client import HTTPException
 from pathlib import Path
 from typing import Any
+from urllib.error import URLError
 
 from harness.errors import InputError, unknown
 from harness.store.files import cache_folder, replacing
 from harness.store.records import content_key
 
 _HUB_KEYS = ("hub", "split", "config", "revision", "subset")
+_TRIES = 3
 _may_fetch = ContextVar("may_fetch", default=True)
 
 
@@ -30,20 +32,25 @@ def without_fetching() -> Iterator[None]:
         _may_fetch.reset(token)
 
 
-def download(url: str, target: Path) -> Path:
-    """Fetch `url` unless `target` is there already."""
-    if target.exists():
+def download(url: str, target: Path, fault: Callable[[Path], str | None]) -> Path:
+    """Fetch `url`, unless `target` is there already. `fault` says what is wrong with a file."""
+    if target.exists() and not fault(target):
         return target
     if not _may_fetch.get():
         raise NotFetched(f"`harness run` or `harness data fetch SUITE` fetches {url}")
-    try:
-        with replacing(target) as draft, urllib.request.urlopen(url, timeout=60) as response:
-            with draft.open("wb") as file:
-                shutil.copyfileobj(response, file)
-            if draft.stat().st_size < int(response.headers.get("Content-Length", 0)):
-                raise OSError("the connection closed early")
-    except (OSError, HTTPException) as error:
-        raise InputError(f"cannot download {url}: {error}") from None
+    for tries_left in reversed(range(_TRIES)):
+        try:
+            with replacing(target) as draft, urllib.request.urlopen(url, timeout=60) as response:
+                with draft.open("wb") as file:
+                    shutil.copyfileobj(response, file)
+                if draft.stat().st_size < int(response.headers.get("Content-Length", 0)):
+                    raise OSError("the connection closed early")
+                if found := fault(draft):
+                    raise OSError(found)
+            break
+        except (OSError, HTTPException) as error:
+            if not tries_left or isinstance(error, URLError):
+                raise InputError(f"cannot download {url}: {error}") from None
     return target
 
 
@@ -77,8 +84,10 @@ def hub_file(spec: dict[str, Any], base: Path) -> Path:
             for subset in wanted - set(present := rows.unique("subset")):
                 raise unknown("subset", subset, present)
             rows = rows.filter(lambda subset: subset in wanted, input_columns="subset")
-    except (OSError, ValueError) as error:
-        raise InputError(f"cannot load the data set {name}: {error}") from None
+    except Exception as error:  # The library raises errors of several unrelated families.
+        hint = " Try `revision: refs/convert/parquet`." if "script" in str(error) else ""
+        cause = str(error).removesuffix(".")
+        raise InputError(f"cannot load the data set {name}: {cause}.{hint}") from None
     with replacing(target) as draft:
         rows.to_parquet(str(draft))
     return target

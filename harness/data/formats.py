@@ -4,24 +4,38 @@ import csv
 import gzip
 import io
 import json
+import re
 import zlib
-from collections.abc import Iterator
-from itertools import chain, zip_longest
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import Any, TextIO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from python_calamine import CalamineError, CalamineWorkbook
 
 from harness.errors import InputError
 
 MAX_CONTEXT_CHARACTERS = 10_000_000
 Placed = tuple[str, Any]
 """Where in the file something stands, such as `line 3`, and its value."""
+Columns = tuple[str, str]
+
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_LINES_ABOVE_HEADER = 20  # Spreadsheets often have a title there.
 
 
-def read_values(path: Path, columns: tuple[str, str] = ("context", "question")) -> Iterator[Placed]:
-    """The top-level values of a JSON, JSONL, CSV, TSV or Parquet file, gzipped or not.
+class Decimal(str):
+    """A JSON number with a point, as it was written: as an answer, `3.50` is not `3.5`."""
+
+
+_JSON = json.JSONDecoder(parse_float=Decimal)
+
+
+def read_values(path: Path, columns: Columns = ("context", "question")) -> Iterator[Placed]:
+    """The top-level values of a Parquet file, a workbook, or JSON, JSONL or CSV, gzipped or not.
 
     A table is known by a header that has these `columns`.
     """
@@ -30,13 +44,23 @@ def read_values(path: Path, columns: tuple[str, str] = ("context", "question")) 
             magic = raw.peek(4)[:4]
             if magic == b"PAR1":
                 yield from _parquet(path)
+            elif magic in _WORKBOOKS:
+                yield from _workbook(CalamineWorkbook.from_filelike(raw), path, columns)
             else:
                 stream = gzip.GzipFile(fileobj=raw) if magic[:2] == b"\x1f\x8b" else raw
-                yield from _text(io.TextIOWrapper(stream, encoding="utf-8-sig"), path, columns)
+                yield from _text(io.TextIOWrapper(stream, "utf-8-sig", newline=""), path, columns)
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except CalamineError as error:
+        raise InputError(f"{path} is an archive, or a damaged workbook: {error}") from None
     except (OSError, EOFError, zlib.error, pa.ArrowException) as error:
         raise InputError(f"cannot read {path}: {getattr(error, 'strerror', 0) or error}") from None
+
+
+@lru_cache(maxsize=1024)
+def field_name(title: str) -> str:
+    """`Gold answer` is `gold_answer`, and `answers.text` is `answers_text`."""
+    return "_".join(re.findall(r"[^\W_]+", title.lower()))
 
 
 def _parquet(path: Path) -> Iterator[Placed]:
@@ -47,7 +71,21 @@ def _parquet(path: Path) -> Iterator[Placed]:
         yield f"row {number}", row
 
 
-def _text(stream: TextIO, path: Path, columns: tuple[str, str]) -> Iterator[Placed]:
+def _workbook(book: CalamineWorkbook, path: Path, columns: Columns) -> Iterator[Placed]:
+    tables = {}
+    for sheet in book.sheet_names:
+        cells = book.get_sheet_by_name(sheet).to_python(skip_empty_area=False)
+        rows = ((f"row {number}", row) for number, row in enumerate(cells, 1))
+        if names := _header(islice(rows, _LINES_ABOVE_HEADER), path, columns):
+            tables[sheet] = _records(rows, names)
+    if len(tables) > 1:
+        raise InputError(f"{path} has the sheets {', '.join(tables)}. Save each as its own file.")
+    if not tables:
+        raise InputError(f"{path} has no sheet with the columns `{columns[0]}` and `{columns[1]}`.")
+    yield from tables.popitem()[1]
+
+
+def _text(stream: TextIO, path: Path, columns: Columns) -> Iterator[Placed]:
     lines = ((number, line) for number, line in enumerate(stream, 1) if not line.isspace())
     number, line = next(lines, (0, ""))
     if not line.lstrip().startswith(("{", "[")):
@@ -55,8 +93,8 @@ def _text(stream: TextIO, path: Path, columns: tuple[str, str]) -> Iterator[Plac
         yield from _delimited(stream, path, columns)
         return
     try:
-        first = json.loads(line)
-    except (json.JSONDecodeError, RecursionError):
+        first = _JSON.decode(line)
+    except (ValueError, RecursionError):
         stream.seek(0)
         yield "", _parse_json(stream.read(), path)
         return
@@ -66,28 +104,47 @@ def _text(stream: TextIO, path: Path, columns: tuple[str, str]) -> Iterator[Plac
         yield f"line {number}", _parse_json(line.rstrip(), path, number)
 
 
-def _parse_json(text: str, path: Path, first_line: int = 1) -> Any:
+def _parse_json(text: str, path: Path, first_line: int = 1) -> object:
     try:
-        return json.loads(text)
+        return _JSON.decode(text)
     except json.JSONDecodeError as error:
         place = f"line {first_line + error.lineno - 1}, column {error.colno}"
         raise InputError(f"{path}, {place}: not valid JSON: {error.msg}.") from None
+    except ValueError:
+        raise InputError(
+            f"{path}, from line {first_line}: a number has thousands of digits. Put it in quotes."
+        ) from None
     except RecursionError:
         raise InputError(f"{path}: the JSON is nested too deeply.") from None
 
 
-def _delimited(stream: TextIO, path: Path, columns: tuple[str, str]) -> Iterator[Placed]:
+def _delimited(stream: TextIO, path: Path, columns: Columns) -> Iterator[Placed]:
     csv.field_size_limit(MAX_CONTEXT_CHARACTERS)
-    header_line, delimiter, names = _header(stream, path, columns)
-    reader = csv.reader(stream, delimiter=delimiter, strict=True, skipinitialspace=True)
-    line = header_line + 1
+    for above, line in enumerate(islice(stream, _LINES_ABOVE_HEADER), 1):
+        for delimiter in ",\t;|":
+            cells = next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True))
+            if names := _header([(f"line {above}", cells)], path, columns):
+                # People type a space after commas. In other files it counts in the offsets.
+                typed = delimiter != "\t" and f"{delimiter} " in line
+                yield from _records(_csv(stream, path, delimiter, typed, above, len(names)), names)
+                return
+    raise InputError(
+        f"{path} is not JSON or Parquet, and has no header row with the columns "
+        f"`{columns[0]}` and `{columns[1]}`."
+    )
+
+
+def _csv(
+    stream: TextIO, path: Path, delimiter: str, typed: bool, above: int, width: int
+) -> Iterator[tuple[str, list[str]]]:
+    reader = csv.reader(stream, delimiter=delimiter, strict=True, skipinitialspace=typed)
+    line = above + 1
     try:
         for cells in reader:
-            if any(map(str.strip, cells)) and _column_names(cells) != names:
-                if any(map(str.strip, cells[len(names) :])):
-                    raise csv.Error(f"{len(cells)} cells, but the header has {len(names)}")
-                yield f"line {line}", dict(zip_longest(names, cells[: len(names)], fillvalue=""))
-            line = header_line + reader.line_num + 1
+            if any(map(str.strip, cells[width:])):
+                raise csv.Error(f"{len(cells)} cells, but the header has {width}")
+            yield f"line {line}", cells[:width]
+            line = above + reader.line_num + 1
     except csv.Error as error:
         raise InputError(
             f"{path}, line {line}: {error}. Put quotes around a cell that holds {delimiter!r} or "
@@ -95,21 +152,25 @@ def _delimited(stream: TextIO, path: Path, columns: tuple[str, str]) -> Iterator
         ) from None
 
 
-def _header(stream: TextIO, path: Path, columns: tuple[str, str]) -> tuple[int, str, list[str]]:
-    """The first line that names the columns. Spreadsheets often have a title above it."""
-    for number, line in zip(range(1, 21), stream, strict=False):
-        for delimiter in ",\t;|":
-            cells = next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True))
-            names = _column_names(cells)
-            if set(columns) <= set(names):
-                if twice := [name for name in names if name and names.count(name) > 1]:
-                    raise InputError(f"{path}, line {number}: two columns are named {twice[0]!r}.")
-                return number, delimiter, names
-    raise InputError(
-        f"{path} is not JSON or Parquet, and has no header row with the columns "
-        f"`{columns[0]}` and `{columns[1]}`."
-    )
+def _header(
+    rows: Iterable[tuple[str, Sequence[object]]], path: Path, columns: Columns
+) -> list[str] | None:
+    """The names in the first of these rows that has the columns."""
+    for place, cells in rows:
+        if set(columns) <= set(names := _names(cells)):
+            if twice := [name for name in names if name and names.count(name) > 1]:
+                raise InputError(f"{path}, {place}: two columns are named {twice[0]!r}.")
+            return names
+    return None
 
 
-def _column_names(cells: list[str]) -> list[str]:
-    return ["_".join(cell[:100].lower().split()) for cell in cells]
+def _records(rows: Iterable[tuple[str, Sequence[object]]], names: list[str]) -> Iterator[Placed]:
+    """Without empty rows, or the header again, as in files that were joined."""
+    for place, cells in rows:
+        is_header = _names(cells[:1]) == names[:1] and _names(cells) == names
+        if any(str(cell).strip() for cell in cells) and not is_header:
+            yield place, dict(zip_longest(names, cells, fillvalue=""))
+
+
+def _names(cells: Sequence[object]) -> list[str]:
+    return [field_name(str(cell)[:100]) for cell in cells]

@@ -1,7 +1,9 @@
 """A split's questions and passages as two Arrow files."""
 
+import tempfile
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,9 +14,10 @@ import xxhash
 
 from harness.data.readers import Question, read_questions
 from harness.data.sources import Source
-from harness.data.spans import locate
+from harness.data.spans import Span, locate
 from harness.errors import InputError
-from harness.model.metrics import score_answer
+from harness.model.languages import domain_language, language_code, unspaced_language
+from harness.model.metrics import ENGLISH, score_answer
 from harness.model.windows import Floats, Ints
 from harness.store.metadata import DomainCounts, DomainScore
 
@@ -32,7 +35,6 @@ _QUESTIONS = pa.schema(
     }
 )
 _PASSAGES = pa.schema({"context": pa.large_string()})
-COUNTS = ("questions", "passages", "labelled", "typed", "repaired", "no_span")
 
 
 class _Writer:
@@ -60,12 +62,17 @@ class _Writer:
         self._file.close()
 
 
-def from_sources(sources: Sequence[Source]) -> Iterator[Question]:
+def from_sources(sources: Sequence[Source], needs_answers: bool = True) -> Iterator[Question]:
     """The sources' questions, each with its domain. A file is labelled wholly or not at all."""
     for source in sources:
         first: dict[bool, Question] = {}
         for question in read_questions(source.path):
             first.setdefault(bool(question.answers), question)
+            if needs_answers and question.unread:
+                raise InputError(
+                    f"{question.place}: the question has no `answers`, but it has the field "
+                    f"`{question.unread}`. If that holds them, rename it; if not, remove it."
+                )
             if len(first) == 2:
                 raise InputError(
                     f"{first[False].place}: question {first[False].id or first[False].text!r} has "
@@ -78,46 +85,83 @@ def from_sources(sources: Sequence[Source]) -> Iterator[Question]:
             raise InputError(f"{source.path} holds no questions.")
 
 
+@dataclass(slots=True)
+class _Row:
+    """A question without its context, which is written as soon as it is met."""
+
+    id: str
+    domain: str
+    passage: int
+    text: str
+    answers: list[str]
+    span: Span | None
+    type: str | None
+    pair: int
+    language: str | None
+
+    def cells(self) -> tuple[object, ...]:
+        start, end, _ = self.span or (-1, -1, False)
+        asked = self.id, self.domain, self.passage, self.text
+        return *asked, self.answers, start, end, self.type, self.pair
+
+
 def write_questions(questions: Iterable[Question], folder: Path) -> dict[str, DomainCounts]:
-    """Write `questions.arrow` and `passages.arrow`. Returns each domain's `COUNTS`."""
-    counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    ids: defaultdict[str, set[str]] = defaultdict(set)
-    rows: dict[tuple[str, int], int] = {}
-    context, exact, loose = None, 0, 0
-    with (
-        _Writer(folder / "questions.arrow", _QUESTIONS, 16384) as question_file,
-        _Writer(folder / "passages.arrow", _PASSAGES, 1024) as passage_file,
-    ):
-        for q in questions:
-            domain = q.domain or ""
-            count = counts[domain]
-            count["questions"] += 1
-            name = q.id or f"{domain}-{count['questions']}"
-            if name in ids[domain]:
-                raise InputError(f"{q.place}: the id {name!r} is used twice in {domain}.")
-            ids[domain].add(name)
-            try:
-                if q.context != context:
-                    context = q.context
-                    exact, loose = xxhash.xxh3_128_intdigest(context.encode()), _hash(context)
-                pair = _hash(q.text, loose)
-                "".join([name, domain, q.type or "", *q.answers]).encode()
-            except UnicodeEncodeError:
-                raise InputError(f"{q.place}: the text holds half of a surrogate pair.") from None
-            if (domain, exact) not in rows:
-                rows[domain, exact] = len(rows)
-                passage_file.add(context)
-                count["passages"] += 1
-            start, end, repaired = locate(q.context, q.mentions) or (-1, -1, False)
-            count["labelled"] += bool(q.answers)
-            count["typed"] += q.type is not None
-            count["repaired"] += repaired
-            count["no_span"] += bool(q.answers) and start < 0
-            passage = rows[domain, exact]
-            question_file.add(name, domain, passage, q.text, q.answers, start, end, q.type, pair)
+    """Write `questions.arrow` and `passages.arrow`. Returns each domain's counts."""
+    with _Writer(folder / "passages.arrow", _PASSAGES, 1024) as passage_file:
+        rows = _merged(questions, passage_file)
+    by_domain = defaultdict(list)
+    with _Writer(folder / "questions.arrow", _QUESTIONS, 16384) as question_file:
+        for row in rows:
+            question_file.add(*row.cells())
+            by_domain[row.domain].append(row)
     return {
-        d: DomainCounts.model_validate({n: counts[d][n] for n in COUNTS}) for d in sorted(counts)
+        domain: DomainCounts(
+            questions=len(own),
+            passages=len({row.passage for row in own}),
+            labelled=sum(bool(row.answers) for row in own),
+            typed=sum(row.type is not None for row in own),
+            repaired=sum(row.span.repaired for row in own if row.span),
+            no_span=sum(row.span is None for row in own if row.answers),
+            language=domain_language(Counter(row.language for row in own)),
+        )
+        for domain, own in sorted(by_domain.items())
     }
+
+
+def _merged(questions: Iterable[Question], passage_file: _Writer) -> list[_Row]:
+    """Labelled rows with one id, or none, that ask the same of one passage are one question."""
+    rows: dict[tuple[str, str], _Row] = {}
+    asked: dict[object, _Row] = {}
+    passages: dict[tuple[str, int], int] = {}
+    numbers: Counter[str] = Counter()
+    context, exact, loose, script = None, 0, 0, None
+    for q in questions:
+        domain = q.domain or ""
+        numbers[domain] += 1
+        name = q.id or f"{domain}-{numbers[domain]}"
+        try:
+            if q.context != context:
+                context, script = q.context, unspaced_language(q.context)
+                exact, loose = xxhash.xxh3_128_intdigest(context.encode()), _hash(context)
+            pair = _hash(q.text, loose)
+            "".join([name, domain, q.type or "", *q.answers]).encode()
+        except UnicodeEncodeError:
+            raise InputError(f"{q.place}: the text holds half of a surrogate pair.") from None
+        if (domain, exact) not in passages:
+            passages[domain, exact] = len(passages)
+            passage_file.add(context)
+        passage, span = passages[domain, exact], locate(q.context, q.mentions)
+        identity = passage, q.text, q.id, q.other_id
+        if q.answers and (same := asked.get(identity)):
+            same.answers = list(dict.fromkeys(same.answers + q.answers))
+            same.span = same.span or span
+        elif (domain, name) in rows:
+            raise InputError(f"{q.place}: the id {name!r} is used twice in {domain}.")
+        else:
+            language = language_code(q.language) if q.language else script
+            row = _Row(name, domain, passage, q.text, q.answers, span, q.type, pair, language)
+            rows[domain, name] = asked[identity] = row
+    return list(rows.values())
 
 
 def _hash(text: str, seed: int = 0) -> int:
@@ -155,10 +199,15 @@ class Questions:
     def golds(self) -> list[list[str]]:
         return list(self.table["answers"].to_pylist())
 
-    def score(self, answers: Sequence[str | None]) -> Floats:
+    def languages(self, by_domain: Mapping[str, str]) -> list[str]:
+        """Each question's, given those of the domains that are not English."""
+        domain, names = self.domains
+        return [by_domain.get(names[index], ENGLISH) for index in domain.tolist()]
+
+    def score(self, answers: Sequence[str | None], languages: Mapping[str, str]) -> Floats:
         """[Q, 2] each answer's F1 and EM, or NaN if its question is unlabelled."""
-        pairs = zip(answers, self.golds, strict=True)
-        return np.array([score_answer(a, golds) if golds else (np.nan,) * 2 for a, golds in pairs])
+        rows = zip(answers, self.golds, self.languages(languages), strict=True)
+        return np.array([score_answer(*row) if row[1] else (np.nan, np.nan) for row in rows])
 
     def by_domain(self, scores: Floats) -> dict[str, DomainScore]:
         """The mean `f1` and `em` of each domain that has any scores, and its `questions`."""
@@ -181,3 +230,13 @@ class Questions:
         """The rows whose question and context also stand in an earlier split."""
         seen = [np.empty(0, np.uint64), *(split.numbers("pair") for split in earlier)]
         return np.flatnonzero(np.isin(self.numbers("pair"), np.concatenate(seen)))
+
+
+@contextmanager
+def opened(
+    sources: Sequence[Source], needs_answers: bool = True
+) -> Iterator[tuple[Questions, dict[str, DomainCounts]]]:
+    """The sources' questions and counts, outside any store."""
+    with tempfile.TemporaryDirectory() as folder:
+        counts = write_questions(from_sources(sources, needs_answers), Path(folder))
+        yield Questions.open(Path(folder)), counts

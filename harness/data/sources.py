@@ -1,12 +1,14 @@
 """From a study's `data` setting to the files of each split."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from harness.data.downloads import hub_file
 from harness.data.suites import SUITES, suite_folder
 from harness.errors import InputError, unknown
+from harness.notes import note
 from harness.settings import SPLITS
 
 COURSE_FOLDERS = {
@@ -19,11 +21,15 @@ COURSE_FOLDERS = {
 _SPLIT_WORDS = {"indomain": "id", "oodomain": "ood", "training": "train"}
 _SPLIT_WORDS |= dict.fromkeys(("dev", "valid", "validation"), "val")
 _MAPPING = "To name single files, give a mapping such as {id_train: FILE, ood_val: FILE}."
-_EXTENSIONS = re.compile(r"(\.(jsonl?|ndjson|csv|tsv|txt|parquet|gz))+$", re.IGNORECASE)
+_EXTENSIONS = re.compile(r"(\.(jsonl?|ndjson|csv|tsv|txt|parquet|xlsx?|ods|gz))+$", re.IGNORECASE)
 # What file managers, spreadsheets and the course's own code leave beside data.
 _CLUTTER = re.compile(
-    r"\..*|~\$.*|(readme|licen[cs]e)(\.md|\.txt)?|thumbs\.db|desktop\.ini|.*\.pt", re.IGNORECASE
+    r"\..*|~\$.*|__\w+|(readme|licen[cs]e)(\.md|\.txt)?|thumbs\.db|desktop\.ini|.*\.pt",
+    re.IGNORECASE,
 )
+_BACKUP = re.compile(r".*(~|\.~\d+~|\.(bak|backup|old|orig|save|swp|tmp)\d*)|#.*#", re.IGNORECASE)
+_COPY = re.compile(r"^copy of |( ?\(\d+\)|( -)?[ _]copy( \(?\d+\)?)?)$", re.IGNORECASE)
+_SHARD = re.compile(r"-\d+-of-(?!0*1$)\d+$")
 
 
 @dataclass(frozen=True, order=True)
@@ -41,7 +47,7 @@ def split_sources(data: str | dict[str, object], base: Path) -> dict[str, list[S
         for split in data.keys() - SPLITS:
             raise unknown("split", split, SPLITS)
         return {s: sorted(sources_of(data[s], base)) for s in SPLITS if data.get(s)}
-    folder = suite_folder(data) if data in SUITES else base / Path(data).expanduser()
+    folder = suite_folder(data) if is_suite(data, base) else base / Path(data).expanduser()
     if not folder.is_dir():
         raise InputError(
             f"data: {folder} is not a folder, and {data!r} is not a suite ({', '.join(SUITES)}). "
@@ -54,6 +60,19 @@ def split_sources(data: str | dict[str, object], base: Path) -> dict[str, list[S
         )
     _check_strays(folder, splits)
     return {split: sorted(sources_of(str(path), Path())) for split, path in splits.items()}
+
+
+def is_suite(name: str, base: Path) -> bool:
+    if name not in SUITES:
+        return False
+    folder = base / name
+    has_files = any(_EXTENSIONS.search(file.name) for file in folder.glob("*"))
+    if split_folders(folder) or (has_files and not (folder / "ledger.jsonl").exists()):
+        raise InputError(
+            f"{name!r} is both a built-in suite and the folder {folder.resolve()}. Write ./{name} "
+            "for the folder, or rename the folder to use the suite."
+        )
+    return True
 
 
 def split_folders(folder: Path) -> dict[str, Path]:
@@ -69,6 +88,8 @@ def split_folders(folder: Path) -> dict[str, Path]:
 def _check_strays(folder: Path, splits: dict[str, Path]) -> None:
     """Left out in silence, a misnamed `ood_test` would put `ood_val` in the tables."""
     for path in sorted(set(folder.iterdir()).difference(splits.values())):
+        if path.name in (*SPLITS, *COURSE_FOLDERS.values()):
+            _check_link(path)
         if path.name in splits:
             raise InputError(f"data: {path} and {splits[path.name]} name the same split.")
         words = {_SPLIT_WORDS.get(word, word) for word in re.findall("[a-z]+", path.name.lower())}
@@ -98,12 +119,47 @@ def sources_of(given: object, base: Path) -> list[Source]:
     if not isinstance(given, str):
         raise InputError(f"data: expected a path, not {given!r}.")
     path = base / Path(given).expanduser()
+    _check_link(path)
     if not path.exists():
         raise InputError(f"{path} does not exist.")
-    files = [path]
-    if path.is_dir():
-        files = sorted(f for f in path.iterdir() if f.is_file() and not _CLUTTER.fullmatch(f.name))
-    if not files:
-        hint = " Name one of its splits' folders." * bool(split_folders(path))
-        raise InputError(f"{path} holds no data files.{hint}")
-    return [Source(_EXTENSIONS.sub("", file.name), file) for file in files]
+    if not path.is_dir():
+        return [Source(_domain(path), path)]
+    if split_folders(path):
+        raise InputError(f"{path} holds splits. Name one of their folders.")
+    entries = {entry: _domain(entry) for entry in _entries(path)}
+    for entry, domain in entries.items():
+        if (original := _COPY.sub("", domain)) != domain and original in entries.values():
+            raise InputError(f"{entry} looks like a copy of {original}. Move it, or rename it.")
+    sources = [Source(domain, file) for entry, domain in entries.items() for file in _files(entry)]
+    if not sources:
+        raise InputError(f"{path} holds no data files.")
+    return sources
+
+
+def _domain(path: Path) -> str:
+    return _SHARD.sub("", _EXTENSIONS.sub("", path.name))
+
+
+def _files(path: Path) -> list[Path]:
+    """A subfolder is one domain, in as many files as it has."""
+    if not path.is_dir():
+        return [path]
+    if path.resolve() in (parent.resolve() for parent in path.parents):
+        raise InputError(f"{path} is a link to a folder that holds it.")
+    return [file for entry in _entries(path) for file in _files(entry)]
+
+
+def _entries(folder: Path) -> Iterator[Path]:
+    for path in sorted(folder.iterdir()):
+        if _CLUTTER.fullmatch(path.name):
+            continue
+        if _BACKUP.fullmatch(_EXTENSIONS.sub("", path.name)):
+            note(f"{path} looks like a backup, and is ignored.")
+        else:
+            _check_link(path)
+            yield path
+
+
+def _check_link(path: Path) -> None:
+    if path.is_symlink() and not path.exists():
+        raise InputError(f"{path} is a link to {path.readlink()}, which does not exist.")

@@ -4,9 +4,11 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from harness.model.metrics import words
+from harness.model.metrics import UNSPACED, words
 
 _LETTERS = re.compile(r"[^\W_]")
+_WORD_GOES_ON = re.compile(rf"[^\W_{UNSPACED}]")
+_UNSPACED = re.compile(f"[{UNSPACED}]")
 _SHIFTS = sorted(range(-8, 9), key=abs)[1:]
 
 
@@ -26,7 +28,7 @@ class Span(NamedTuple):
 
 def locate(context: str, mentions: Sequence[Mention]) -> Span | None:
     """The first mention that is where the file says, or else the first that can be found."""
-    for find in (_as_given, _shifted, _searched):
+    for find in (_as_given, _shifted, _recounted, _searched):
         for mention in mentions:
             if span := find(context, mention):
                 return span
@@ -43,8 +45,7 @@ def _as_given(context: str, mention: Mention) -> Span | None:
     if end is not None:
         same = _essence(context[start:end]) == _essence(text) != ""
         return Span(start, min(end, len(context))) if same else None
-    match = _loosely(text).match(context, start)
-    return Span(*match.span()) if match else None
+    return next((Span(*span) for span in _loosely(context, text) if span[0] == start), None)
 
 
 def _shifted(context: str, mention: Mention) -> Span | None:
@@ -60,15 +61,32 @@ def _shifted(context: str, mention: Mention) -> Span | None:
     return None
 
 
+def _recounted(context: str, mention: Mention) -> Span | None:
+    """An offset in bytes, in JavaScript's UTF-16 units, or in text with other line ends."""
+    text, claimed, _ = mention
+    if claimed is None:
+        return None
+    found = set()
+    for start, end in _occurrences(context, text):
+        before = context[:start]
+        crlf, lf = before.count("\r\n"), before.count("\n")
+        utf8, utf16 = (len(before.encode(code, "replace")) for code in ("utf-8", "utf-16-le"))
+        if claimed in (utf8, utf16 // 2, start - crlf, start - crlf + lf):
+            found.add(Span(start, end, repaired=True))
+        if start - crlf > claimed:
+            break
+    return found.pop() if len(found) == 1 else None
+
+
 def _searched(context: str, mention: Mention) -> Span | None:
     text, claimed = mention.text.strip(), mention.start
     exact = list(_occurrences(context, text))
     found = [span for span in exact if _stands_alone(context, *span)]
     if claimed is not None or not found:
-        loose = (match.span() for match in _loosely(text).finditer(context))
+        loose = _loosely(context, text)
         inside = {position for start, end in found for position in range(start, end)}
         found += [span for span in loose if span[0] not in inside]
-    # Scripts that are written without spaces have no word boundaries to go by.
+    # Some scripts, such as Arabic, join articles and particles to their word.
     if not (found := found or ([] if text.isascii() else exact)):
         return None
     if claimed is None:
@@ -88,13 +106,23 @@ def _occurrences(context: str, text: str) -> Iterator[tuple[int, int]]:
 
 
 def _stands_alone(context: str, start: int, end: int) -> bool:
-    return not (context[start - 1 : start].isalnum() or context[end : end + 1].isalnum())
+    """In a script without spaces, a word may begin or end at any character."""
+    ends = (start, start - 1), (end - 1, end)
+    return not any(
+        outer >= 0 and _WORD_GOES_ON.match(context, outer) and not _UNSPACED.match(context, inner)
+        for inner, outer in ends
+    )
 
 
-def _loosely(text: str) -> re.Pattern[str]:
-    """Matches the same letters and digits, whatever the case and whatever lies between them."""
+def _loosely(context: str, text: str) -> Iterator[tuple[int, int]]:
+    """Whole words of the same letters and digits, whatever their case and what lies between."""
     letters = r"[\W_]{0,5}".join(map(re.escape, _LETTERS.findall(text))) or "(?!)"
-    return re.compile(rf"(?<![^\W_]){letters}(?![^\W_])", re.IGNORECASE)
+    pattern, position = re.compile(letters, re.IGNORECASE), 0
+    while match := pattern.search(context, position):
+        is_whole = _stands_alone(context, *match.span())
+        position = match.end() if is_whole else match.start() + 1
+        if is_whole:
+            yield match.span()
 
 
 def _essence(text: str) -> str:

@@ -1,5 +1,6 @@
 """The built-in suites. Each is built once, into a folder of splits."""
 
+import hashlib
 import json
 import os
 import tempfile
@@ -14,6 +15,7 @@ from harness.data import demo
 from harness.data.downloads import download
 from harness.data.formats import read_values
 from harness.errors import InputError
+from harness.notes import note
 from harness.store.files import cache_folder
 from harness.store.records import describe_file
 
@@ -24,6 +26,18 @@ Cuts = Iterator[tuple[str, str, list[Passage]]]
 MRQA_URL = "https://s3.us-east-2.amazonaws.com/mrqa/release/v2"
 TRAINING_QUESTIONS = 50_000
 _IN_DOMAIN = {"squad": "SQuAD", "newsqa": "NewsQA", "nat_questions": "NaturalQuestionsShort"}
+_MD5 = {
+    "train/SQuAD": "efd6a551d2697c20a694e933210489f8",
+    "train/NewsQA": "182f4e977b849cb1dbfb796030b91444",
+    "train/NaturalQuestionsShort": "e27d27bf7c49eb5ead43cef3f41de6be",
+    "dev/SQuAD": "05f3f16c5c31ba8e46ff5fa80647ac46",
+    "dev/NewsQA": "5c188c92a84ddffe2ab590ac7598bde2",
+    "dev/NaturalQuestionsShort": "c0347eebbca02d10d1b07b9a64efe61d",
+    "dev/DuoRC.ParaphraseRC": "b325c0ad2fa10e699136561ee70c5ddd",
+    "dev/RACE": "ba8063647955bbb3ba63e9b17d82e815",
+    "dev/RelationExtraction": "266be75954fcb31b9dbfa9be7a61f088",
+}
+"""As the shared task's README gives them."""
 # The course took consecutive passages of MRQA's dev files: so many to train, so many to validate.
 _OUT_OF_DOMAIN = {
     "duorc": ("DuoRC.ParaphraseRC", 12, 18),
@@ -46,17 +60,30 @@ def _robustqa() -> Cuts:
 def _mrqa(split: str, name: str) -> list[Passage]:
     file = f"{split}/{name}.jsonl.gz"
     host = os.environ.get("HARNESS_MRQA_URL", MRQA_URL).rstrip("/")
-    path = download(f"{host}/{file}", cache_folder() / "mrqa" / file)
     kept = ("qid", "question", "answers", "detected_answers")
-    try:
-        return [
-            {"context": row["context"], "qas": [{k: q[k] for k in kept} for q in row["qas"]]}
-            for _, row in read_values(path)
-            if "header" not in row
-        ]
-    except (InputError, KeyError, TypeError):
-        path.unlink()
-        raise InputError(f"{host}/{file} is not an MRQA file. Try again.") from None
+    passages: list[Passage] = []
+
+    def fault(path: Path) -> str | None:
+        try:
+            passages[:] = [
+                {"context": row["context"], "qas": [{k: q[k] for k in kept} for q in row["qas"]]}
+                for _, row in read_values(path)
+                if "header" not in row
+            ]
+        except (InputError, KeyError, TypeError):
+            return "it is not an MRQA file"
+        with path.open("rb") as stream:
+            digest = hashlib.file_digest(stream, lambda: hashlib.md5(usedforsecurity=False))
+        if digest.hexdigest() == _MD5[f"{split}/{name}"]:
+            return None
+        if host == MRQA_URL:
+            return "its MD5 is not the one that MRQA published"
+        # A mirror may well hold another release, or have compressed it again.
+        note(f"{host}/{file} does not have the MD5 that MRQA published.")
+        return None
+
+    download(f"{host}/{file}", cache_folder() / "mrqa" / file, fault)
+    return passages
 
 
 def _draw(passages: list[Passage], questions: int) -> list[Passage]:

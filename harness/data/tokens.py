@@ -46,7 +46,10 @@ def write_tokens(questions: Questions, tokenizer_file: Path, folder: Path) -> Te
             char_file.write(chars.tobytes())
             row = passage - len(passage_lengths)
             here = np.flatnonzero((row >= 0) & (row < len(texts)) & (characters[:, 0] >= 0))
-            answer[here] = _answer_tokens(chars, lengths, row[here], characters[here])
+            spans = [_trimmed(texts[row[q]], *characters[q].tolist()) for q in here]
+            answer[here] = _answer_tokens(
+                chars, lengths, row[here], np.array(spans, np.int64).reshape(-1, 2)
+            )
             passage_lengths += lengths
     question_lengths: list[int] = []
     with (folder / "question_ids.i32").open("wb") as id_file:
@@ -60,7 +63,7 @@ def write_tokens(questions: Questions, tokenizer_file: Path, folder: Path) -> Te
         questions=np.cumsum([0, *question_lengths]),
         answer=answer,
     )
-    return _template(tokenizer)
+    return Template.of(tokenizer)
 
 
 def _helpings(column: pa.ChunkedArray) -> Iterator[list[str]]:
@@ -79,6 +82,12 @@ def _ids(encodings: list[Encoding]) -> bytes:
     return np.fromiter(chain.from_iterable(e.ids for e in encodings), np.int32).tobytes()
 
 
+def _trimmed(context: str, start: int, end: int) -> tuple[int, int]:
+    """Some tokenizers count a space as a part of the next word, which a label would take in."""
+    text = context[start:end]
+    return end - len(text.lstrip()), start + len(text.rstrip())
+
+
 def _answer_tokens(chars: Ints, lengths: list[int], passage: Ints, answer: Ints) -> Ints:
     """[Q, 2] the first and last token that each answer's characters touch, or -1 if none."""
     # With the passage's number in the high bits, one sorted search serves every passage.
@@ -87,17 +96,6 @@ def _answer_tokens(chars: Ints, lengths: list[int], passage: Ints, answer: Ints)
     last = np.searchsorted(high + chars[:, 0], (passage << 32) + answer[:, 1], side="left") - 1
     tokens = np.stack([first, last], axis=1) - np.cumsum([0, *lengths])[passage, None]
     return np.where((first <= last)[:, None], tokens, -1)
-
-
-def _template(tokenizer: Tokenizer) -> Template:
-    pair = tokenizer.encode("a", "b")
-    question, context = ([i for i, s in enumerate(pair.sequence_ids) if s == n] for n in (0, 1))
-    return Template(
-        before=tuple(pair.ids[: question[0]]),
-        between=tuple(pair.ids[question[-1] + 1 : context[0]]),
-        after=tuple(pair.ids[context[-1] + 1 :]),
-        context_segment=pair.type_ids[context[0]],
-    )
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,8 @@
 """TREC's question-classification data (Li and Roth, 2002)."""
 
 import os
+import re
+from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -19,7 +21,8 @@ def trec_files(folder: Path | None) -> dict[str, Path]:
         host = os.environ.get("HARNESS_TREC_URL", TREC_URL).rstrip("/")
         try:
             return {
-                p: download(f"{host}/{f}", cache_folder() / "trec" / f) for p, f in FILES.items()
+                p: download(f"{host}/{f}", cache_folder() / "trec" / f, _fault)
+                for p, f in FILES.items()
             }
         except NotFetched:
             raise NotFetched(
@@ -34,6 +37,14 @@ def trec_files(folder: Path | None) -> dict[str, Path]:
     return {part: folder / name for part, name in FILES.items()}
 
 
+def _fault(path: Path) -> str | None:
+    try:
+        deque(read_trec(path), maxlen=0)
+    except InputError:
+        return "it is not a TREC file"
+    return None
+
+
 def read_trec(path: Path) -> Iterator[Question]:
     """Lines of `COARSE:fine question`, as questions with an empty context."""
     lines = path.read_bytes().removeprefix(b"\xef\xbb\xbf").splitlines()
@@ -44,7 +55,7 @@ def read_trec(path: Path) -> Iterator[Question]:
         match line.decode("latin-1").split(maxsplit=1):
             case []:
                 continue
-            case [label, text] if ":" in label:
+            case [label, text] if re.fullmatch(r"[\w-]+:\S+", label):
                 yield Question(place, None, "", text.strip(), [], [], "trec", label)
             case _:
                 raise InputError(f"{place}: expected `COARSE:fine question`.")

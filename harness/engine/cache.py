@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from filelock import Timeout
 
-from harness.engine.migration import adopted
+from harness.engine.migration import adopted, explain, with_what_it_replaced
 from harness.errors import InputError
 from harness.stages.checkpoints import latest_checkpoint
 from harness.stages.code import changed_files
@@ -74,7 +74,12 @@ class StageCache:
     def prepare(self, stage: Stage[M, Store]) -> Record[M]:
         """A stage that belongs to no one run."""
         key = stage.key({})
-        return self._stored(stage, key, {}) or self._compute(stage, key, {}, self.store)
+        if record := self._stored(stage, key, {}):
+            return record
+        before = self.store.find(stage.kind, key)
+        return with_what_it_replaced(
+            stage, self._compute(stage, key, {}, self.store), before, self.store
+        )
 
     def look_up(self, run: RunSpec) -> tuple[RunResult, list[AnyStage]]:
         """The run as far as the store holds it, and the stages that it lacks."""
@@ -101,10 +106,12 @@ class StageCache:
     def _walk(
         self, run: RunSpec, may_compute: Callable[[AnyStage], bool]
     ) -> tuple[RunResult, list[AnyStage]]:
-        context, reused = RunContext(run, self.store, self.callback, run.inputs.stages()), True
+        own, reused = RunContext.start(run, self.store, self.callback), True
+        contexts = {id(context.run): context for context in own.family()}
         found: dict[str, Record[Metadata] | None] = {}
         missing = []
         for stage in graph(run):
+            context, arm = contexts[id(stage.run)], stage.run.arm
             if not all(parent.id in found for parent in stage.parents):
                 missing.append(stage)
                 continue
@@ -112,23 +119,24 @@ class StageCache:
                 found[stage.id] = None
                 continue
             key = stage.key(found)
-            if run.with_weights and stage.trains and stage.is_seeded:
+            if stage.run.with_weights and stage.trains and stage.is_seeded:
                 self.with_weights.add(key)
-            record = self._stored(stage, key, found, run.arm)
+            record = self._stored(stage, key, found, arm)
             if record is None and may_compute(stage):
                 self.callback.begin(stage.id, stage.role)
                 context.computing = key, stage.code().digest
-                record = self._compute(stage, key, found, context, run.arm)
+                record = self._compute(stage, key, found, context, arm)
                 reused &= stage.is_instant
             if record is None:
+                explain(stage, found, self.store)
                 missing.append(stage)
             else:
                 found[stage.id] = context.stages[stage.role] = record
                 self.callback.end(stage.id)
         if missing:
-            return RunResult("pending", context.stages, reused), missing
-        diverged = any(record.metadata.diverged for record in context.stages.fitted.values())
-        return RunResult("diverged" if diverged else "done", context.stages, reused), []
+            return RunResult("pending", own.stages, reused), missing
+        diverged = any(record.metadata.diverged for record in own.stages.fitted.values())
+        return RunResult("diverged" if diverged else "done", own.stages, reused), []
 
     def _stored(
         self, stage: Stage[M, Context], key: str, found: Found, arm: str = ""

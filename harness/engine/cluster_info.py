@@ -9,6 +9,7 @@ from harness.engine.executor import Executor, LocalExecutor
 from harness.engine.resources import Node, check_resources, choose_share, cpu_memory, this_machine
 from harness.engine.scheduler import Scheduler
 from harness.model.hardware import Hardware, detect
+from harness.store.ledger import Ledger
 from harness.store.store import Store
 from harness.study.design import Resources
 
@@ -42,13 +43,15 @@ def find_cluster(
 
 
 @contextmanager
-def start_executor(scheduler: Scheduler, cluster: ClusterInfo, local: bool) -> Iterator[Executor]:
+def start_executor(
+    scheduler: Scheduler, ledger: Ledger, cluster: ClusterInfo, local: bool
+) -> Iterator[Executor]:
     specs = [spec for specs in scheduler.specs.values() for spec in specs]
     asked, runs = scheduler.study.design.resources, scheduler.study.runs
     on_gpus, memory = cluster.hardware.device == "cuda", max(map(cpu_memory, specs))
     if local:
         share = choose_share(asked, cluster.nodes, runs, 1.0 if on_gpus else None, memory)
-        yield LocalExecutor(scheduler, share)
+        yield LocalExecutor(scheduler, ledger, share)
         return
 
     from harness.engine import ray_cluster, ray_executor
@@ -57,4 +60,4 @@ def start_executor(scheduler: Scheduler, cluster: ClusterInfo, local: bool) -> I
         measures = on_gpus and asked.gpus is None
         footprint = ray_cluster.footprint(specs, scheduler.cache.store) if measures else None
         share = choose_share(asked, cluster.nodes, runs, footprint, memory)
-        yield ray_executor.RayExecutor(scheduler, share)
+        yield ray_executor.RayExecutor(scheduler, ledger, share)

@@ -1,5 +1,6 @@
 """What the two executors share, and the one that runs in this process."""
 
+import threading
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
@@ -13,15 +14,17 @@ from harness.engine.resources import Share
 from harness.engine.scheduler import ScheduledRun, Scheduler
 from harness.engine.worker import ProgressEvent, Task, execute
 from harness.errors import InputError
+from harness.store.ledger import Ledger
 
 T = TypeVar("T")
+_WATCH_SECONDS = 5
 
 
 class Executor:
     report_seconds = 1.0
 
-    def __init__(self, scheduler: Scheduler, share: Share) -> None:
-        self.scheduler, self.share = scheduler, share
+    def __init__(self, scheduler: Scheduler, ledger: Ledger, share: Share) -> None:
+        self.scheduler, self.ledger, self.share = scheduler, ledger, share
         self.stopping = False
         self._error: Exception | None = None
 
@@ -40,6 +43,7 @@ class Executor:
 
     def _task(self, run: ScheduledRun) -> Task:
         cache = self.scheduler.cache
+        self._log(run, "")
         return Task(
             run=run.spec,
             skipping=frozenset(stage.id for stage in run.missing if stage not in run.claimed),
@@ -48,7 +52,24 @@ class Executor:
             share=replace(self.share, gpus=run.gpus or self.share.gpus),
             checkpoint_seconds=self.scheduler.study.design.resources.checkpoint_seconds,
             report_seconds=self.report_seconds,
+            log=self.ledger.log_path(run.entry.run).absolute(),
+            is_local=isinstance(self, LocalExecutor),
         )
+
+    def _hear(self, run: ScheduledRun, event: ProgressEvent) -> None:
+        if event.output:
+            self._log(run, event.output)
+        self.scheduler.hear(run, event)
+
+    def _finish(self, run: ScheduledRun, last: ProgressEvent) -> None:
+        self._log(run, last.output + (f"{last.failure.text.rstrip()}\n" if last.failure else ""))
+        self.scheduler.finish(run, last, self.share.gpus)
+
+    def _log(self, run: ScheduledRun, text: str) -> None:
+        path = self.ledger.log_path(run.entry.run)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("a", encoding="utf-8", errors="backslashreplace") as file:
+            file.write(text)
 
     def _guarded(self, action: Callable[[], T]) -> T | None:
         """An error on the driver ends the study in good order, and is raised after that."""
@@ -64,15 +85,20 @@ class LocalExecutor(Executor):
     """One task at a time, with the threads that Ray would give it, since those show in a result."""
 
     def _run(self) -> None:
-        scheduler = self.scheduler
+        ended = threading.Event()
         with ExitStack() as scope:
             scope.callback(torch.set_num_threads, torch.get_num_threads())
             scope.callback(pa.set_cpu_count, pa.cpu_count())
-            while not self.stopping and (run := scheduler.take(1)):
-                hear = partial(self._hear, run)
-                last = execute(self._task(run), hear, lambda: self.stopping)
-                scheduler.finish(run, last, self.share.gpus)
+            scope.callback(ended.set)
+            threading.Thread(target=self._watch, args=(ended,), daemon=True).start()
+            while not self.stopping and (run := self.scheduler.take(1)):
+                last = execute(self._task(run), partial(self._show, run), lambda: self.stopping)
+                self._finish(run, last)
 
-    def _hear(self, run: ScheduledRun, event: ProgressEvent) -> None:
-        self._guarded(lambda: self.scheduler.hear(run, event))
+    def _show(self, run: ScheduledRun, event: ProgressEvent) -> None:
+        self._guarded(lambda: self._hear(run, event))
         self._guarded(lambda: self.scheduler.callback.refresh(1))
+
+    def _watch(self, ended: threading.Event) -> None:
+        while not ended.wait(_WATCH_SECONDS):
+            self.scheduler.callback.check_stalls()

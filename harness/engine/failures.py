@@ -1,10 +1,13 @@
 """Why a run failed, and whether trying it again could help."""
 
+import re
 import traceback
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
+from harness.engine.logs import STARTS
 from harness.errors import InputError, last_line
 
 _DISK_FULL = ("No space left on device", "Disk quota exceeded")
@@ -25,6 +28,8 @@ class Failure:
     @classmethod
     def of(cls, error: BaseException) -> "Failure":
         text = "".join(traceback.format_exception(error))
+        if isinstance(error, SystemExit):
+            text += f"SystemExit: the run called sys.exit({error.code!r})\n"
         if any(sign in text for sign in _DISK_FULL):
             return cls(text, "disk full")
         if any(sign in str(error) for sign in _OUT_OF_MEMORY):
@@ -32,6 +37,16 @@ class Failure:
         if isinstance(error, OSError | MemoryError) and not isinstance(error, FileNotFoundError):
             return cls(text, "outside")
         return cls(text, "mistake" if isinstance(error, _MISTAKES) else "error")
+
+    @classmethod
+    def of_death(cls, log: Path) -> "Failure":
+        """For a worker that ended without a word. If it crashed, Python has said so in its log."""
+        text = log.read_text("utf-8", "replace") if log.exists() else ""
+        latest = text.rpartition(STARTS)[2]
+        if crash := re.search("^Fatal Python error: (.*)", latest, re.MULTILINE):
+            return cls(f"its worker crashed: {crash[1]}", "error")
+        lost = "its worker was killed, as happens when memory runs out, or its machine was lost"
+        return cls(lost, "outside")
 
     @property
     def summary(self) -> str:

@@ -12,11 +12,12 @@ import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import ray
-from ray._private import ray_constants
+from ray._private import ray_constants, services
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
@@ -74,6 +75,17 @@ def kept_local(home: Path) -> Iterator[None]:
 
 
 @contextmanager
+def _in_own_sessions() -> Iterator[None]:
+    """`timeout` and a closing terminal signal a whole group, which must not end Ray at once."""
+    stock = services.ConsolePopen
+    services.ConsolePopen = partial(stock, start_new_session=True)  # type: ignore[assignment, misc]
+    try:
+        yield
+    finally:
+        services.ConsolePopen = stock  # type: ignore[misc]
+
+
+@contextmanager
 def local_ray(machine: Node) -> Iterator[None]:
     """A Ray of our own, which leaves nothing behind."""
     roomy = len(tempfile.gettempdir()) + len("/rqa-12345678/ray") <= _LONGEST_RAY_FOLDER
@@ -82,7 +94,7 @@ def local_ray(machine: Node) -> Iterator[None]:
     quiet = subprocess.DEVNULL
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=quiet, start_new_session=True):
         try:
-            with kept_local(folder), warnings.catch_warnings(action="ignore"):
+            with kept_local(folder), _in_own_sessions(), warnings.catch_warnings(action="ignore"):
                 ray.init(
                     address="local",
                     num_cpus=int(machine["CPU"]),

@@ -1,6 +1,7 @@
 """The executor on Ray Tune: a searcher that hands Tune the scheduler's tasks, and a trainable."""
 
 import pickle
+import sys
 import tempfile
 import time
 import uuid
@@ -19,6 +20,7 @@ from harness.engine.ray_cluster import environment, node_resources, restore_home
 from harness.engine.resources import Share
 from harness.engine.scheduler import ScheduledRun, Scheduler
 from harness.engine.worker import ProgressEvent, execute, open_store
+from harness.store.ledger import Ledger
 
 # The store is the record, so Tune need write no logs or snapshots, and catch no signals.
 _TUNE = {
@@ -30,6 +32,10 @@ _TUNE = {
 }
 _RECOUNT_SECONDS = 10
 Config = dict[str, Any]
+
+
+def _no_debugger(*_: object, **__: object) -> None:
+    raise NotImplementedError("breakpoint() needs `harness run --local`, which has the terminal.")
 
 
 def run_trial(config: Config) -> None:
@@ -44,13 +50,14 @@ def run_trial(config: Config) -> None:
         return False
 
     restore_home()
+    sys.breakpointhook = _no_debugger
     task = pickle.loads(config["task"])
     send(execute(task, send, must_stop), done=True)
 
 
 class RayExecutor(Executor, Searcher):
-    def __init__(self, scheduler: Scheduler, share: Share) -> None:
-        Executor.__init__(self, scheduler, share)
+    def __init__(self, scheduler: Scheduler, ledger: Ledger, share: Share) -> None:
+        Executor.__init__(self, scheduler, ledger, share)
         Searcher.__init__(self)
         self._store, self._stop_file = scheduler.cache.store, f"scratch/stop-{uuid.uuid4().hex}"
         self._runs: dict[str, ScheduledRun] = {}
@@ -69,13 +76,15 @@ class RayExecutor(Executor, Searcher):
             run = self._guarded(lambda: self.scheduler.take(self._slots))
         if run is None:
             return Searcher.FINISHED if self.stopping or self.scheduler.finished else None
-        self._runs[trial_id], task = run, self._task(run)
+        if not (task := self._guarded(lambda: self._task(run))):
+            return Searcher.FINISHED
+        self._runs[trial_id] = run
         bundle = [("CPU", task.share.cpus), ("GPU", task.share.gpus)]
         return {"task": pickle.dumps(task), "stop_file": self._stop_file, "bundle": bundle}
 
     def on_trial_result(self, trial_id: str, result: Config) -> None:
         event = pickle.loads(result["event"])
-        self._guarded(lambda: self.scheduler.hear(self._runs[trial_id], event))
+        self._guarded(lambda: self._hear(self._runs[trial_id], event))
         if event.failure:
             self._failures[trial_id] = event.failure
 
@@ -83,11 +92,14 @@ class RayExecutor(Executor, Searcher):
         self, trial_id: str, result: Config | None = None, error: bool = False
     ) -> None:
         run = self._runs.pop(trial_id)
-        died = Failure("its worker died, or its machine was lost", "outside")
-        last = ProgressEvent(failure=self._failures.pop(trial_id, died))
         if result and not error:
             last = pickle.loads(result["event"])
-        self._guarded(lambda: self.scheduler.finish(run, last, self.share.gpus))
+        else:
+            told = self._failures.pop(trial_id, None)
+            last = ProgressEvent(
+                failure=told or Failure.of_death(self.ledger.log_path(run.entry.run))
+            )
+        self._guarded(lambda: self._finish(run, last))
 
     def save(self, checkpoint_path: str) -> None:
         """Tune's snapshot of the searcher is never read."""

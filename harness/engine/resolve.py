@@ -1,23 +1,28 @@
-"""Resolving a configuration against its data, its model and the hardware, on the driver.
+"""Resolving a configuration against its data, its model and the hardware, on the driver."""
 
-Whatever can be known to be wrong is refused here, before any training.
-"""
-
-import functools
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from harness.data.sources import split_sources
 from harness.data.trec import trec_files
+from harness.engine import checks
 from harness.engine.cache import StageCache
+from harness.engine.data_summary import caveats_of, summarise
+from harness.engine.dependencies import dependency_files, named_weights
 from harness.errors import InputError, unknown
+from harness.methods.dependencies import TrainedArm
 from harness.model.hardware import Hardware
+from harness.model.languages import check_languages
 from harness.model.pretrained import Pretrained
-from harness.settings import HEAD_LR, SCORED_SPLITS, Adapt, Settings, earlier_splits
+from harness.notes import note
+from harness.settings import HEAD_LR, Adapt, earlier_splits
 from harness.stages.data import LeaksStage, QuestionsStage, TokensStage, TrecStage
 from harness.stages.encoder import EncoderStage
-from harness.stages.run_spec import Inputs, RunSpec
-from harness.store.metadata import EncoderMetadata, LeaksMetadata, QuestionsMetadata
+from harness.stages.files import FileStage
+from harness.stages.run_spec import DataSummary, Inputs, RunSpec
+from harness.stages.span_head import HeadStage
+from harness.store.metadata import QuestionsMetadata
 from harness.store.records import Record, content_key
 from harness.study.arms import within
 from harness.study.load import Study
@@ -26,12 +31,22 @@ from harness.study.space import Config
 
 class Resolver:
     def __init__(
-        self, study: Study, cache: StageCache, hardware: Hardware, weights: bool = False
+        self, study: Study, stages: StageCache, hardware: Hardware, weights: bool = False
     ) -> None:
         """`weights` is `RunSpec.with_weights`."""
-        self.study, self.cache, self.hardware, self._weights = study, cache, hardware, weights
-        self._encoder = functools.cache(self._prepare_encoder)
+        self.study, self.cache, self.hardware, self._weights = study, stages, hardware, weights
+        self.caveats: dict[str, None] = {}
+        """What the report is to say too."""
+        self._model = cache(self._prepare_model)
+        self._file = cache(
+            lambda asked: stages.prepare(FileStage(dependency_files(asked, study.base)))
+        )
         self._inputs: dict[str, Inputs] = {}
+        self._summaries: dict[object, DataSummary] = {}
+
+    def caveat(self, text: str) -> None:
+        self.caveats[text] = None
+        note(text)
 
     def resolve_arms(self) -> dict[str, list[RunSpec]]:
         """By arm: a fixed arm's one configuration, or a searched arm's extremes."""
@@ -39,18 +54,26 @@ class Resolver:
         for arm in self.study.arms:
             with within(f"arm {arm.info.name}"):
                 specs[arm.info.name] = [self.resolve_run(arm.info.name, c) for c in arm.corners]
+        runs = [run for runs in specs.values() for run in runs]
+        domains = {
+            d
+            for inputs in self._inputs.values()
+            for s in inputs.questions
+            for d in inputs.domains(s)
+        }
+        for run in runs:
+            check_languages(run.settings.language, domains)
         return specs
 
-    def resolve_run(self, arm: str, config: Config) -> RunSpec:
-        settings = config.settings
-        _check_settings(settings)
-        typing = settings.question_types
+    def resolve_run(self, arm: str, config: Config, needed_by: tuple[str, ...] = ()) -> RunSpec:
+        settings, typing = config.settings, config.settings.question_types
+        self.check_without_data(config)
         typing_sources = (typing.trec, typing.model) if config.needs_types else None
         key = content_key([settings.data, settings.model, settings.keep_leaks, typing_sources])
         if key not in self._inputs:
             self._inputs[key] = self._prepare(config)
         inputs = self._inputs[key]
-        _check_fit(config, inputs)
+        checks.check_fit(config, inputs)
         precision = self.hardware.precision(settings.precision)
         compiles = settings.compile and self.hardware.device == "cuda"
         if compiles and precision != "bf16":
@@ -58,127 +81,99 @@ class Resolver:
         adapt = _adaptation(config, inputs)
         settings = replace(settings, precision=precision, compile=compiles, adapt=adapt)
         config = replace(config, settings=settings)
-        return RunSpec(arm, config, inputs, self.hardware.device, with_weights=self._weights)
+        run = RunSpec(arm, config, inputs, self.hardware.device, with_weights=self._weights)
+        summary, layers = self._summary(key, run), inputs.encoder.metadata.layers
+        config.method.check(config.method_options(), summary.training_domains, layers)
+        return self._with_dependencies(replace(run, summary=summary), needed_by)
 
     def check_without_data(self, config: Config) -> None:
-        _check_settings(config.settings)
-        _check_length(config.settings, self._encoder(config.settings.model))
+        checks.check_settings(config.settings, self._model(config.settings.model).encoder.metadata)
 
     def _prepare(self, config: Config) -> Inputs:
-        settings = config.settings
+        settings, prepare = config.settings, self.cache.prepare
         sources = split_sources(settings.data, self.study.base)
-        questions = {s: self.cache.prepare(QuestionsStage(files)) for s, files in sources.items()}
+        questions = {
+            split: prepare(QuestionsStage(files, split)) for split, files in sources.items()
+        }
         if "id_train" not in questions:
             raise InputError("data has no id_train split to train on.")
         inputs = self._tokenised(questions, settings.model)
-        _check_labels(inputs)
-        if inputs.reported and not settings.keep_leaks:
-            earlier = [questions[s] for s in earlier_splits(inputs.reported) if s in questions]
-            leaks = self.cache.prepare(LeaksStage(questions[inputs.reported], earlier))
-            inputs = replace(inputs, leaks=leaks)
-            _check_leaks(inputs, leaks)
+        checks.check_labels(inputs)
+        reported = inputs.reported or ""
+        earlier = [questions[split] for split in earlier_splits(reported) if split in questions]
+        leaks = prepare(LeaksStage(questions[reported], earlier))
+        inputs = replace(inputs, has_leaks=any(leaks.metadata.domains.values()))
+        if not settings.keep_leaks:
+            checks.check_leaks(inputs := replace(inputs, leaks=leaks))
         if config.needs_types and not inputs.has_types():
+            if any(counts.typed for counts in inputs.domains("id_train").values()):
+                note(
+                    "Only some questions of id_train have a type, so all get a model-labelled one."
+                )
             typing = settings.question_types
             files = trec_files(
                 self.study.base / Path(typing.trec).expanduser() if typing.trec else None
             )
-            trec = {f"trec_{part}": self.cache.prepare(TrecStage(f)) for part, f in files.items()}
+            trec = {f"trec_{part}": prepare(TrecStage(file)) for part, file in files.items()}
             model = typing.model or settings.model
             inputs = replace(inputs, typing=self._tokenised(questions | trec, model))
         return inputs
 
     def _tokenised(self, questions: dict[str, Record[QuestionsMetadata]], model: str) -> Inputs:
-        encoder = self._encoder(model)
-        tokens = {s: self.cache.prepare(TokensStage(q, encoder)) for s, q in questions.items()}
-        return Inputs(encoder, questions, tokens)
+        inputs = self._model(model)
+        tokens = {
+            s: self.cache.prepare(TokensStage(q, inputs.encoder, s)) for s, q in questions.items()
+        }
+        return replace(inputs, questions=questions, tokens=tokens)
 
-    def _prepare_encoder(self, model: str) -> Record[EncoderMetadata]:
-        stage = EncoderStage(Pretrained.find(model, self.study.base))
-        # Workers could not make it again, so its weights are checked here.
-        self.cache.with_weights.add(stage.key({}))
-        return self.cache.prepare(stage)
+    def _prepare_model(self, model: str) -> Inputs:
+        encoder = EncoderStage(Pretrained.find(model, self.study.base))
+        head = HeadStage(encoder)
+        # Workers could not make these again, so their weights are checked here.
+        self.cache.with_weights.update(stage.key({}) for stage in (encoder, head))
+        checked = self.cache.prepare(head)
+        return Inputs(self.cache.prepare(encoder), {}, {}, head=checked)
 
-
-def _check_settings(settings: Settings, special_tokens: int = 3) -> None:
-    """The rules that need no data."""
-    windows = settings.windows
-    room = windows.length - windows.question_tokens - special_tokens
-    if windows.stride >= room:
-        raise InputError(
-            f"windows.stride is {windows.stride}, but it must be below the {room} context tokens "
-            f"that windows.length {windows.length} leaves after a question of "
-            f"windows.question_tokens {windows.question_tokens}."
+    def _summary(self, inputs_key: str, run: RunSpec) -> DataSummary:
+        """With the checks and the caveats that need the tokens, once for configurations alike."""
+        settings, train, adapt = run.settings, run.settings.train, run.settings.adapt
+        key = (
+            *(inputs_key, settings.method, settings.windows, settings.max_answer_tokens),
+            *(settings.head, settings.fresh_head, settings.question_types.classes),
+            *(train.domains, train.mix_ood, adapt.kind, adapt.per_domain),
         )
-    if not settings.min_answer_tokens <= settings.max_answer_tokens:
-        raise InputError("min_answer_tokens must not be above max_answer_tokens.")
+        if key not in self._summaries:
+            if adapt.per_domain:
+                checks.check_per_domain(run.inputs)
+            self._summaries[key] = summarise(run, self.cache.store)
+            if run.config.method.needs_types:
+                checks.check_types(settings, self._summaries[key].types)
+            for text in caveats_of(run, self._summaries[key], self.cache.store):
+                self.caveat(text)
+        return self._summaries[key]
 
+    def _with_dependencies(self, run: RunSpec, needed_by: tuple[str, ...]) -> RunSpec:
+        asked = run.config.method.depends_on(run.config.method_options())
+        arms = {
+            name: self._teacher(need.name, (*needed_by, run.arm))
+            for name, need in asked.items()
+            if isinstance(need, TrainedArm)
+        }
+        for teacher in arms.values():
+            checks.check_teacher(run, teacher)
+        files = {name: self._file(need) for name, need in asked.items() if name not in arms}
+        weights = named_weights(run.config, self.study.base, [need.name for need in asked.values()])
+        return replace(run, files=files, arms=arms, named_weights=weights)
 
-def _check_labels(inputs: Inputs) -> None:
-    for split in inputs.questions:
-        for domain, counts in inputs.domains(split).items():
-            if split not in SCORED_SPLITS and not counts.labelled:
-                raise InputError(f"{split}/{domain} has no answers, so it cannot be trained on.")
-            if counts.no_span == counts.labelled > 0:
-                raise InputError(f"none of the answers of {split}/{domain} is in its context.")
-    if not inputs.reported:
-        raise InputError("data needs an id_val, ood_val or ood_test split with answers to score.")
-
-
-def _check_leaks(inputs: Inputs, leaks: Record[LeaksMetadata]) -> None:
-    split = inputs.reported or ""
-    for domain, counts in inputs.domains(split).items():
-        if counts.labelled and leaks.metadata.domains[domain] == counts.questions:
-            raise InputError(
-                f"every question of {split}/{domain} is also in a training or selection split, "
-                "so nothing is left to report on. Use other files, or set keep_leaks: true."
-            )
-
-
-def _check_length(settings: Settings, encoder: Record[EncoderMetadata]) -> None:
-    if settings.windows.length > encoder.metadata.max_length:
-        raise InputError(
-            f"windows.length is {settings.windows.length}, but {settings.model} takes at most "
-            f"{encoder.metadata.max_length} tokens."
-        )
-
-
-def _check_fit(config: Config, inputs: Inputs) -> None:
-    settings = config.settings
-    _check_length(settings, inputs.encoder)
-    _check_settings(settings, len(inputs.tokens["id_train"].metadata.template))
-    domains, wanted = inputs.domains("id_train"), settings.train.domains
-    if wanted is not None and not wanted:
-        raise InputError("train.domains must name at least one domain.")
-    for name in set(wanted or ()) - domains.keys():
-        raise unknown("domain in train.domains:", name, domains)
-    trained, layers = set(wanted or domains), inputs.encoder.metadata.layers
-    if settings.train.mix_ood:
-        _check_mixing(config, inputs)
-        trained.update(inputs.domains("ood_train"))
-    if settings.train.reinit_layers and inputs.encoder.metadata.shares_layers:
-        raise InputError(
-            f"train.reinit_layers is set, but {settings.model}'s layers share weights."
-        )
-    if settings.train.reinit_layers > layers:
-        raise InputError(
-            f"train.reinit_layers is {settings.train.reinit_layers}, but {settings.model} has "
-            f"{layers} layers."
-        )
-    try:
-        options = config.method_options()
-    except ValueError as error:
-        raise InputError(f"{settings.method}: {error}") from None
-    config.method.check(options, len(trained), layers)
-
-
-def _check_mixing(config: Config, inputs: Inputs) -> None:
-    if "ood_train" not in inputs.questions:
-        raise InputError("train.mix_ood is set, but data has no ood_train split.")
-    if config.needs_types and inputs.has_types() and not inputs.has_types("ood_train"):
-        raise InputError(
-            "train.mix_ood needs a type for each question of ood_train, since id_train brings "
-            "its own types."
-        )
+    def _teacher(self, name: str, needed_by: tuple[str, ...]) -> RunSpec:
+        arms = {arm.info.name: arm for arm in self.study.arms}
+        if name in needed_by:
+            raise InputError(f"these arms depend on each other: {', '.join(needed_by)}.")
+        if name not in arms:
+            raise unknown("arm to depend on:", name, arms)
+        if arms[name].info.searched:
+            raise InputError(f"it depends on {name}, which is searched, and so has no one model.")
+        return self.resolve_run(name, arms[name].corners[0], needed_by)
 
 
 def _adaptation(config: Config, inputs: Inputs) -> Adapt:

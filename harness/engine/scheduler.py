@@ -9,6 +9,7 @@ from harness.engine.resolve import Resolver
 from harness.engine.resources import larger_share
 from harness.engine.searched_arm import SearchedArm, open_searches
 from harness.engine.selection import selection
+from harness.engine.unused import check_varied
 from harness.engine.worker import ProgressEvent
 from harness.search.seed_search import Candidate
 from harness.stages.run_spec import RunResult, RunSpec
@@ -42,6 +43,7 @@ class StudyCallback:
     def ended(self, run: ScheduledRun) -> None: ...
     def retrying(self, run: ScheduledRun, why: str) -> None: ...
     def refresh(self, slots: int) -> None: ...
+    def check_stalls(self) -> None: ...
 
 
 class Scheduler:
@@ -49,7 +51,8 @@ class Scheduler:
         self.study, self.cache = study, resolver.cache
         self.specs = resolver.resolve_arms()
         """By arm: a fixed arm's one configuration, or a searched arm's extremes."""
-        self.selection = selection(study, self.specs)
+        self.selection, self.caveats = selection(study, self.specs), resolver.caveats
+        check_varied(study, self.specs)
         self.callback, self.stopping = StudyCallback(), False
         self.entries: dict[object, Entry] = {}
         self.statuses: Counter[str] = Counter()

@@ -12,8 +12,10 @@ from optuna.trial import FrozenTrial
 from harness.engine.resolve import Resolver
 from harness.engine.selection import Selection
 from harness.errors import InputError
+from harness.notes import note
 from harness.search.journal import reopen
 from harness.search.seed_search import Candidate, SeedSearch, picking
+from harness.settings import choosing_domains
 from harness.stages.run_spec import RunResult, RunSpec
 from harness.store import roles
 from harness.store.ledger import TrialEntry
@@ -55,7 +57,9 @@ class SearchedArm:
         runs = []
         for seed, score in candidate.scores.items():
             found, _ = self._resolver.cache.look_up(spec := self.on_seed(resolved, seed))
-            if found.status == "pending" or self._score(found) != score:
+            if found.status == "pending" or self._score(spec, found) != score:
+                if found.status != "pending":
+                    note(f"The objective of {self.arm.info.name}'s stored trials has changed.")
                 return False
             runs.append((spec, found))
         if candidate.stopped_on is not None:
@@ -67,6 +71,11 @@ class SearchedArm:
 
     def open(self, study: optuna.Study) -> None:
         self.search = SeedSearch(study, self._options, self._identify, self.arm.start)
+        if (budget := self._options.budget) and self.search.committed > budget:
+            self._resolver.caveat(
+                f"Budgets differ: {self.arm.info.family} has {self.search.committed} "
+                f"configurations, from earlier runs and `start`, but search.configs is {budget}."
+            )
 
     def history(self) -> Iterator[tuple[Candidate, RunSpec, RunResult]]:
         """The runs of the trials that stand."""
@@ -99,7 +108,7 @@ class SearchedArm:
             self.search.close(candidate, "pruned")
             return None
         self._remember_curve(spec, result)
-        return self.search.tell(candidate, spec.seed, self._score(result), result.seconds)
+        return self.search.tell(candidate, spec.seed, self._score(spec, result), result.seconds)
 
     def resolved(self, params: dict[str, object]) -> RunSpec:
         return self._resolve(picking(params))
@@ -132,9 +141,10 @@ class SearchedArm:
     def _resolve(self, pick: Pick) -> RunSpec:
         return self._resolver.resolve_run(self.arm.info.name, self.arm.space.resolve(pick))
 
-    def _score(self, result: RunResult) -> float:
+    def _score(self, spec: RunSpec, result: RunResult) -> float:
         domains = result.stages[roles.score(*self._objective)].metadata.domains
-        return fmean(domain.f1 for domain in domains.values())
+        counted = choosing_domains(self._objective[1], domains, spec.settings.train.domains)
+        return fmean(domains[name].f1 for name in counted)
 
     def _remember_curve(self, spec: RunSpec, result: RunResult) -> None:
         if trained := result.stages.get(roles.TRAIN):

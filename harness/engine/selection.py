@@ -16,6 +16,12 @@ def selection(study: Study, by_arm: dict[str, list[RunSpec]]) -> Selection:
         raise InputError(f"the arms' data must end with the same labelled split: {told}.")
     specs = [spec for specs in by_arm.values() for spec in specs]
     split = _split(study, specs)
+    for arm in study.arms if split == "id_val" else ():
+        if "train.domains" in arm.varied.keys() - arm.info.point.keys():
+            raise InputError(
+                f"{arm.info.name} searches train.domains, so no domains of id_val could judge all "
+                "of its trials. Use a grid, or choose on ood_val."
+            )
     return _stage(study, specs, split), split
 
 

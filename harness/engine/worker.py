@@ -1,11 +1,14 @@
 """Computing one task. Both executors run this, in a Ray worker or in the driver itself."""
 
 import gc
+import signal
 import time
+from bdb import BdbQuit
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib import import_module
+from pathlib import Path
 
 import pyarrow as pa
 import torch
@@ -13,7 +16,9 @@ import torch
 from harness.engine.cache import StageCache, Staleness
 from harness.engine.failures import Failure
 from harness.engine.heap import Heap
+from harness.engine.logs import Log, logging_to, stall_seconds
 from harness.engine.resources import Share
+from harness.errors import Stopped
 from harness.stages.run_spec import Interrupted, RunCallback, RunResult, RunSpec
 from harness.store.store import Store
 from harness.training.trainer import CurveRow
@@ -34,6 +39,9 @@ class Task:
     share: Share
     checkpoint_seconds: float
     report_seconds: float
+    log: Path
+    is_local: bool
+    """It runs in the driver's own process."""
 
 
 @dataclass
@@ -47,6 +55,8 @@ class ProgressEvent:
     """The ids of the stages that were stored since the last event."""
     rows: list[tuple[str, CurveRow]] = field(default_factory=list)
     """Curve rows since the last event, each with its stage's role."""
+    output: str = ""
+    """For the log, from a machine that does not have it."""
     result: RunResult | None = None
     """The last event has this or `failure`, unless the run was interrupted."""
     failure: Failure | None = None
@@ -54,14 +64,22 @@ class ProgressEvent:
 
 class _Reporter(RunCallback):
     def __init__(
-        self, task: Task, send: Callable[[ProgressEvent], None], must_stop: Callable[[], bool]
+        self,
+        task: Task,
+        log: Log,
+        send: Callable[[ProgressEvent], None],
+        must_stop: Callable[[], bool],
     ) -> None:
         self.checkpoint_seconds, self._every = task.checkpoint_seconds, task.report_seconds
-        self.event, self._send, self._must_stop = ProgressEvent(), send, must_stop
-        self._reported = time.monotonic()
+        self.event, self._log, self._send, self._must_stop = ProgressEvent(), log, send, must_stop
+        self._reported, self._longest_silence = time.monotonic(), 0.0
 
     def begin(self, stage_id: str, role: str) -> None:
+        is_first = not self.event.stage
         self.event.stage, self.event.role = stage_id, role
+        self._log.mark(role)
+        if is_first:  # From here on, silence is a sign of a stall.
+            self.report()
 
     def end(self, stage_id: str) -> None:
         self.event.stored.append(stage_id)
@@ -73,11 +91,16 @@ class _Reporter(RunCallback):
         event = self.event
         event.tokens[event.stage] = event.tokens.get(event.stage, 0) + tokens
         if time.monotonic() - self._reported >= self._every:
-            self._send(event)
-            self.event, self._reported = replace(event, stored=[], rows=[]), time.monotonic()
+            self.report()
             if self._must_stop():
                 raise Interrupted
             _heap().trim_if_due()
+
+    def report(self) -> None:
+        self._longest_silence = max(self._longest_silence, time.monotonic() - self._reported)
+        self._log.expect_progress(stall_seconds(self._longest_silence))
+        self._send(replace(self.event, output=self._log.unsent()))
+        self.event, self._reported = replace(self.event, stored=[], rows=[]), time.monotonic()
 
 
 def execute(
@@ -88,10 +111,22 @@ def execute(
     import_module("transformers.modeling_utils")
     torch.set_num_threads(task.share.cpus)
     pa.set_cpu_count(task.share.cpus)
-    store, reporter = open_store(task.store), _Reporter(task, send, must_stop)
+    with logging_to(task.log, echo=task.is_local) as log:
+        reporter = _Reporter(task, log, send, must_stop)
+        if not must_stop():
+            _compute(task, reporter)
+        last = replace(reporter.event, output=log.unsent())
+    if task.run.device == "cuda":
+        if task.run.settings.compile:  # Its graphs hold on to this run's weights.
+            torch.compiler.reset()
+        gc.collect()
+        torch.cuda.empty_cache()
+    return last
+
+
+def _compute(task: Task, reporter: _Reporter) -> None:
+    store = open_store(task.store)
     try:
-        if must_stop():
-            raise Interrupted
         if task.run.device == "cuda":
             # A trial that outgrows its share then fails alone, and not its neighbours.
             torch.cuda.set_per_process_memory_fraction(task.share.gpus)
@@ -100,16 +135,13 @@ def execute(
         reporter.event.result = result
     except Interrupted:
         pass
-    except torch.AcceleratorError as error:
-        # CUDA stays broken in this process, which therefore has to end.
-        send(replace(reporter.event, failure=Failure.of(error)))
-        raise
+    except BdbQuit:
+        raise Stopped(signal.SIGINT) from None
     except (Exception, SystemExit) as error:
         reporter.event.failure = Failure.of(error)
-    store.release()
-    if task.run.device == "cuda":
-        if task.run.settings.compile:  # Its graphs hold on to this run's weights.
-            torch.compiler.reset()
-        gc.collect()
-        torch.cuda.empty_cache()
-    return reporter.event
+        if isinstance(error, torch.AcceleratorError):
+            # CUDA stays broken in this process, which therefore has to end.
+            reporter.report()
+            raise
+    finally:
+        store.release()

@@ -1,10 +1,14 @@
 """What the trainer asks of a method."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
+import numpy as np
 from torch import Tensor, nn
+from torch.optim import Optimizer
 
+from harness.methods.dependencies import Dependency
 from harness.model.batch import Batch
 from harness.model.model import QAModel, span_loss
 from harness.model.windows import Windows
@@ -20,6 +24,20 @@ class Setup:
     """The training set. `windows.tokens.domains` and `.types` name the classes."""
     seed: int
     steps: int
+    dependencies: Mapping[str, Any] = field(default_factory=dict)
+    """What `Method.depends_on` asked for, by its names."""
+
+
+@dataclass(frozen=True)
+class TrainingQuestion:
+    id: str
+    domain: str
+    question: str
+    context: str
+    answer: str
+    start: int
+    """Where the answer begins in the context, in characters."""
+    type: str | None = None
 
 
 @dataclass(frozen=True)
@@ -51,6 +69,8 @@ class Method(nn.Module):
     """Subclass this, give it a `name`, and write `losses`.
 
     The trainer optimises the method's parameters, and checkpoints them with its buffers.
+    What `__init__` changes in `setup.model`, such as adapters or frozen layers, holds in every
+    later stage. A submodule that it leaves in eval mode is frozen.
     """
 
     name: ClassVar[str]
@@ -67,10 +87,51 @@ class Method(nn.Module):
         super().__init__()
         self.options = options
         self.setup = setup
+        self.changes_model = False
+        """Set once `__init__` has been seen to change the model."""
 
     def losses(self, batch: Batch, layers: list[Tensor], step: int) -> Losses:
         """One step's losses. `layers` are the encoder's states on `batch`, [T, width] each."""
         raise NotImplementedError
+
+    def update(self, batch: Batch, step: int, optimiser: Optimizer) -> Losses:
+        """One step. The gradients are zero, the rate is set, and `optimiser.step` clips."""
+        losses = self.backward(batch, step)
+        optimiser.step()
+        return losses
+
+    def backward(self, batch: Batch, step: int) -> Losses:
+        """Encode the batch, and add the gradients of its losses to the parameters'."""
+        encoder = self.setup.model.encoder
+        with encoder.autocast():
+            losses = self.losses(batch, encoder(batch), step)
+        # The objective and the method's own losses reach disjoint parameters.
+        sum(losses.own.values(), losses.objective).backward()
+        return losses
+
+    def transform_batch(self, batch: Batch, step: int) -> Batch:
+        """The batch that `update` gets."""
+        return batch
+
+    @classmethod
+    def transform_questions(
+        cls,
+        questions: list[TrainingQuestion],
+        options: Any,
+        random: np.random.Generator,
+        dependencies: Mapping[str, object],
+    ) -> Iterable[TrainingQuestion]:
+        """The questions to train on in place of these. `random` follows the run's seed."""
+        return questions
+
+    @classmethod
+    def depends_on(cls, options: Any) -> Mapping[str, Dependency]:
+        return {}
+
+    @classmethod
+    def unused_options(cls, options: Any) -> Mapping[str, str]:
+        """Those that cannot change a score, given the others. Each has its reason."""
+        return {}
 
     def qa_losses(self, batch: Batch, layers: list[Tensor]) -> Tensor:
         """[B] each window's L_QA."""

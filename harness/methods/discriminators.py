@@ -1,6 +1,6 @@
 """Methods in which the encoder plays against D_dom, and with or against D_qt."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -8,11 +8,13 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call
 from torch.nn.functional import nll_loss
+from torch.optim import Optimizer
 
 from harness.errors import InputError
 from harness.methods.base import Losses, Method, Setup
 from harness.model.batch import Batch
 from harness.model.hardware import CPU
+from harness.model.model import evaluating
 from harness.model.streams import seeded
 from harness.settings import setting
 
@@ -132,6 +134,18 @@ class Adversarial(Method):
             if not -layers - 1 <= (layer := getattr(options, name, -1)) <= layers:
                 raise InputError(f"{name} is {layer}, but the encoder has {layers} layers.")
 
+    @classmethod
+    def unused_options(cls, options: AdversarialOptions) -> dict[str, str]:
+        weights = {"lambda_adv": "domain_", "lambda_friend": "type_"}
+        names = [field.name for field in fields(FriendlyOptions) if field.name not in weights]
+        off = {name: start for name, start in weights.items() if not getattr(options, name, 0)}
+        if len(off) == len(weights):
+            return dict.fromkeys(names, "every λ is 0")
+        unused = {n: f"{w} is 0" for w, start in off.items() for n in names if n.startswith(start)}
+        if not options.discriminator_depth:
+            unused["discriminator_width"] = "discriminator_depth is 0"
+        return unused
+
 
 class Friendly(Adversarial):
     """The adversarial objective, plus λ_friend times a term on D_qt(h)."""
@@ -195,11 +209,28 @@ class Probed(Method):
 
     def losses(self, batch: Batch, layers: list[Tensor], step: int) -> Losses:
         losses = self.method.losses(batch, layers, step)
-        own = dict(losses.own)
-        for probe in self.probes:
-            assert isinstance(probe, Discriminator)
-            own[probe.target] = probe.own_loss(probe.read(batch, layers), batch, step)
-        return replace(losses, own=own)
+        return replace(losses, own=losses.own | self._probe_losses(batch, layers, step))
+
+    def update(self, batch: Batch, step: int, optimiser: Optimizer) -> Losses:
+        kind = type(self.method)
+        if kind.update is Method.update and kind.backward is Method.backward:
+            return super().update(batch, step, optimiser)
+        # The method's own passes are out of reach, so the probes take a step of their own.
+        losses = self.method.update(batch, step, optimiser)
+        with evaluating(self.setup.model):
+            layers = self.setup.model.encoder(batch)
+        optimiser.zero_grad()
+        if own := self._probe_losses(batch, [states.float() for states in layers], step):
+            torch.stack(list(own.values())).sum().backward()
+            optimiser.step()
+        return replace(losses, own=losses.own | own)
+
+    def transform_batch(self, batch: Batch, step: int) -> Batch:
+        return self.method.transform_batch(batch, step)
+
+    def _probe_losses(self, batch: Batch, layers: list[Tensor], step: int) -> dict[str, Tensor]:
+        probes = (probe for probe in self.probes if isinstance(probe, Discriminator))
+        return {p.target: p.own_loss(p.read(batch, layers), batch, step) for p in probes}
 
     def own_lr(self) -> float | None:
         return self.method.own_lr()

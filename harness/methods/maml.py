@@ -141,6 +141,12 @@ class Maml(Method):
             recent.extend((question, h.to(device), y.to(device)) for question, h, y in saved)
 
     @classmethod
+    def unused_options(cls, options: MamlOptions) -> dict[str, str]:
+        # Not `inner_lr`, which is also the default rate of `head` adaptation.
+        others = () if options.inner_steps else ("second_order", "support_size", "support")
+        return dict.fromkeys(others, "inner_steps is 0")
+
+    @classmethod
     def extra_work(cls, options: MamlOptions, domains: int) -> ExtraWork:
         support = domains * options.support_size if options.inner_steps else 0
         encoded = support if options.support == "exact" else 0

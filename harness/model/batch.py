@@ -1,11 +1,13 @@
 """Windows as tensors, with no padding. B windows hold T tokens in all; the longest has L."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from harness.model.windows import Ints, Windows
@@ -14,9 +16,9 @@ from harness.model.windows import Ints, Windows
 _INFERENCE_TOKENS = {"cpu": 2048, "cuda": 32768}
 
 
-def upload(array: Ints, device: torch.device) -> Tensor:
+def upload(array: Ints | NDArray[np.bool_], device: torch.device) -> Tensor:
     """Copy to the device without making the host wait for it."""
-    tensor = torch.from_numpy(np.ascontiguousarray(array, dtype=np.int64))
+    tensor = torch.from_numpy(np.array(array, dtype=np.int64, order="C"))
     return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
 
 
@@ -112,6 +114,22 @@ class Batch:
         if types is None:
             raise ValueError("a method that reads question types must set `needs_types = True`")
         return upload(types[self.windows.question], self.device)
+
+    @cached_property
+    def in_context(self) -> Tensor:
+        """[T] true on the passage's tokens."""
+        offsets = self.layout.positions - self.layout.spread(self.windows.context_start)
+        inside = (offsets >= 0) & (offsets < self.layout.spread(self.windows.context_length))
+        return upload(inside, self.device).bool()
+
+    def replace(self, **tensors: Tensor) -> "Batch":
+        """A copy with other `ids`, `segments`, `labels`, `domain` or `type`, of the same shapes."""
+        for name, tensor in tensors.items():
+            if tensor.shape != (shape := getattr(self, name).shape):
+                raise TypeError(f"batch.{name} must keep its shape {shape}, but is {tensor.shape}")
+        changed = copy.copy(self)
+        vars(changed).update(tensors)
+        return changed
 
 
 def in_batches(windows: Windows, device: torch.device) -> Iterator[Batch]:

@@ -12,6 +12,7 @@ from harness.model.encoder import PretrainedQA
 from harness.model.model import QAModel, evaluating
 from harness.model.windows import Ints, Windows
 
+LONGEST_ANSWER = 30
 Tick = Callable[[int], None]
 """Told how many tokens were just processed. It may raise to stop the work."""
 
@@ -27,6 +28,7 @@ def best_spans(logits: Tensor, batch: Batch, shortest: int, longest: int) -> tup
     position = torch.arange(batch.layout.longest, device=batch.device)
     outside = (position < first) | (position >= stop)
     start, end = batch.layout.pad(logits).masked_fill(outside[..., None], -torch.inf).unbind(-1)
+    longest = max(min(longest, batch.layout.longest), shortest)
     # For each start, a sliding maximum finds the best of the ends that it allows.
     ends = pad(end, (0, longest - 1), value=-torch.inf)[:, None, shortest - 1 :]
     best_end, where = max_pool1d(ends, longest - shortest + 1, stride=1, return_indices=True)
@@ -39,7 +41,7 @@ def predict_spans(
     model: QAModel | PretrainedQA,
     windows: Windows,
     shortest: int = 1,
-    longest: int = 30,
+    longest: int = LONGEST_ANSWER,
     tick: Tick = lambda tokens: None,
 ) -> Ints:
     """[Q, 2] each question's first and last answer token in its passage, or -1 if it has none."""

@@ -9,9 +9,11 @@ from torch import Tensor, nn
 
 from harness.model.batch import Batch, upload
 from harness.model.dropout import Dropout
+from harness.model.families import ATTENTION_DROPOUTS, HIDDEN_DROPOUTS, further_inputs, new_neck
 from harness.model.hardware import CPU
-from harness.model.layers import layers_of, run_compiled, run_layers
+from harness.model.layers import Layer, layers_of, run_compiled, run_layers
 from harness.model.streams import seeded
+from harness.model.structure import Structure
 
 
 def first_position(model: Any) -> int:
@@ -31,29 +33,43 @@ def separate_layers(model: Any) -> list[nn.Module]:
     return next((list(s) for s in stacks if len(s) == model.config.num_hidden_layers), [])
 
 
-def _in_full_precision(norm: nn.Module, inputs: tuple[Tensor]) -> Tensor:
-    """On a CPU, LayerNorm sums its weights' gradients in its input's precision: bf16 ruins them."""
-    return inputs[0].float() if inputs[0].dtype == torch.bfloat16 else inputs[0]
+class LayerNorm(nn.LayerNorm):
+    """On a CPU, torch's sums its weights' gradients in its input's precision: bf16 ruins them."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(input.float() if input.dtype == torch.bfloat16 else input)
 
 
 class Unpadded(nn.Module):
     """Runs a transformers model on a `Batch`, and gives its outputs as one row a token.
 
-    A model that `layers_of` does not know runs its own forward pass, padded to the batch's longest
-    window. `compiled` is for a known one, on a GPU and in bf16.
+    A model that has no `layers` runs its own forward pass, padded to the batch's longest window.
+    `compiled` is for one that has them, on a GPU and in bf16.
     """
 
     def __init__(self, model: Any, precision: str = "fp32", compiled: bool = False) -> None:
         super().__init__()
         self.model, self.precision, self.compiled = model, precision, compiled
-        self.layers = layers_of(model.base_model)
-        self._has_segments = "token_type_ids" in inspect.signature(model.forward).parameters
+        takes_segments = "token_type_ids" in inspect.signature(model.forward).parameters
+        self.has_segments = takes_segments and getattr(model.config, "type_vocab_size", 2) > 1
         for parent in list(model.modules()):
             for name, child in parent.named_children():
                 if type(child) is nn.Dropout:
                     setattr(parent, name, Dropout(child.p).train(child.training))
-                elif type(child) is nn.LayerNorm and not self.layers:
-                    child.register_forward_pre_hook(_in_full_precision)
+                elif type(child) is nn.LayerNorm:
+                    child.__class__ = LayerNorm
+        self._as_loaded = model, Structure(model), layers_of(model.base_model)
+
+    @property
+    def layers(self) -> tuple[Layer, ...]:
+        """Empty for an unknown family, or once a method has changed more than linear layers."""
+        model, structure, layers = self._as_loaded
+        if not layers or self.model is not model:
+            return ()
+        changed = structure.changed()
+        if not all(isinstance(module, nn.Linear) for module in changed):
+            return ()
+        return layers_of(model.base_model) if changed else layers
 
     @property
     def device(self) -> torch.device:
@@ -63,12 +79,12 @@ class Unpadded(nn.Module):
         enabled = self.precision == "bf16"
         return torch.autocast(self.device.type, torch.bfloat16, enabled, cache_enabled=False)
 
-    def packed(self, batch: Batch) -> list[Tensor]:
+    def packed(self, batch: Batch, layers: tuple[Layer, ...]) -> list[Tensor]:
         """The embeddings, then each layer's states: [T, width] each."""
         positions = upload(batch.layout.positions + first_position(self.model), batch.device)
         inputs = {name: row[None] for name, row in self._inputs(batch).items()}
         embedded = self.model.base_model.embeddings(**inputs, position_ids=positions[None])[0]
-        given = self.layers, embedded, batch.layout, self.model.training
+        given = layers, embedded, batch.layout, self.model.training
         with self.autocast():
             if self.compiled:
                 return [embedded, *run_compiled(*given, longest_input(self.model))]
@@ -76,17 +92,22 @@ class Unpadded(nn.Module):
 
     def padded(self, batch: Batch, **options: object) -> Any:
         """The model's own output, whose tensors are [B, L, ...]."""
-        fills = {"input_ids": self.model.config.pad_token_id or 0, "token_type_ids": 0}
-        inputs = {n: batch.layout.pad(row, fills[n]) for n, row in self._inputs(batch).items()}
+        rows = self._inputs(batch) | further_inputs(self.model.config, batch)
+        fills = {"input_ids": self.model.config.pad_token_id or 0}
+        inputs = {name: batch.layout.pad(row, fills.get(name, 0)) for name, row in rows.items()}
         with self.autocast():
             return self.model(**inputs, attention_mask=batch.layout.mask.long(), **options)
 
     def _inputs(self, batch: Batch) -> dict[str, Tensor]:
-        segments = {"token_type_ids": batch.segments} if self._has_segments else {}
+        segments = {"token_type_ids": batch.segments} if self.has_segments else {}
         return {"input_ids": batch.ids} | segments
 
 
 class Encoder(Unpadded):
+    def __init__(self, model: Any, precision: str = "fp32", compiled: bool = False) -> None:
+        super().__init__(model, precision, compiled)
+        self.neck = new_neck(model.config)
+
     @classmethod
     def load(
         cls,
@@ -101,8 +122,8 @@ class Encoder(Unpadded):
 
         config = AutoConfig.from_pretrained(folder)
         attention = dropout if attention_dropout is None else attention_dropout
-        rates = dict.fromkeys(("dropout", "hidden_dropout_prob"), dropout)
-        rates |= dict.fromkeys(("attention_dropout", "attention_probs_dropout_prob"), attention)
+        rates = dict.fromkeys(HIDDEN_DROPOUTS, dropout)
+        rates |= dict.fromkeys(ATTENTION_DROPOUTS, attention)
         config.update({name: rate for name, rate in rates.items() if hasattr(config, name)})
         model = AutoModel.from_pretrained(folder, config=config, dtype=torch.float32)
         if hasattr(model, "pooler"):
@@ -115,10 +136,13 @@ class Encoder(Unpadded):
 
     def forward(self, batch: Batch) -> list[Tensor]:
         """The embeddings, then each layer's states: [T, width] each."""
-        if self.layers:
-            return self.packed(batch)
+        if layers := self.layers:
+            return self.packed(batch, layers)
         output = self.padded(batch, output_hidden_states=True)
-        return [batch.layout.unpad(layer) for layer in output.hidden_states]
+        padded = *output.hidden_states[:-1], output.last_hidden_state
+        *states, last = map(batch.layout.unpad, padded)
+        with torch.autocast(self.device.type, enabled=False):
+            return [*states, self.neck(last.float()) if self.neck else last]
 
     def reinit_top_layers(self, count: int, seed: int) -> None:
         """Initialise the last `count` layers afresh, as transformers would a new model's."""
@@ -136,8 +160,8 @@ class PretrainedQA(Unpadded):
 
     def forward(self, batch: Batch) -> Tensor:
         """[T, 2] start and end logits."""
-        if self.layers:
-            logits: Tensor = self.model.qa_outputs(self.packed(batch)[-1].float())
+        if layers := self.layers:
+            logits: Tensor = self.model.qa_outputs(self.packed(batch, layers)[-1].float())
             return logits
         output = self.padded(batch)
         return batch.layout.unpad(torch.stack([output.start_logits, output.end_logits], -1)).float()

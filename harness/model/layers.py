@@ -5,7 +5,7 @@ CPU LayerNorm's gradients go wrong in bf16.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
@@ -17,6 +17,7 @@ from torch.nn.functional import linear, pad
 from harness.model import attention
 from harness.model.batch import Layout, upload, with_filler
 from harness.model.dropout import add_dropped
+from harness.model.structure import is_hooked
 
 FAMILIES = ("bert", "distilbert", "roberta")
 # A CUDA graph serves one count of rows, so counts are rounded up to a multiple of this.
@@ -25,7 +26,7 @@ _GRAPH_ROWS = 256
 Attend = Callable[[Tensor, float], Tensor]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Layer:
     heads: int
     qkv: tuple[nn.Linear, nn.Linear, nn.Linear]
@@ -37,19 +38,29 @@ class Layer:
     norm: nn.LayerNorm
     dropouts: tuple[float, float, float]
     """On the attention weights, on `attended` and on `down`."""
+    is_fused: bool = field(init=False)
+    """False if a method has wrapped or hooked one of `qkv`, which must then be called."""
+
+    def __post_init__(self) -> None:
+        self.is_fused = all(type(part) is nn.Linear and not is_hooked(part) for part in self.qkv)
 
     def __call__(self, states: Tensor, attend: Attend, training: bool) -> Tensor:
         """[R, width] -> [R, width]"""
         on_weights, on_attended, on_down = self.dropouts if training else (0.0, 0.0, 0.0)
-        query, key, value = self.qkv
-        scale = (query.out_features // self.heads) ** -0.5
-        weight = torch.cat([query.weight * scale, key.weight, value.weight])
-        bias = torch.cat([query.bias * scale, key.bias, value.bias])
-        qkv = linear(states, weight, bias).unflatten(1, (3, self.heads, -1))
+        qkv = self._project(states).unflatten(1, (3, self.heads, -1))
         attended = self.attended(attend(qkv, on_weights).flatten(1))
         states = self.attended_norm(add_dropped(states, attended, on_attended))
         down = self.down(self.activation(self.up(states)))
         return self.norm.forward(add_dropped(states, down, on_down))
+
+    def _project(self, states: Tensor) -> Tensor:
+        """[R, width] -> [R, 3 × width] the scaled queries, the keys and the values."""
+        query, key, value = self.qkv
+        scale = (states.shape[1] // self.heads) ** -0.5
+        if not self.is_fused:
+            return torch.cat([query(states) * scale, key(states), value(states)], dim=1)
+        weight = torch.cat([query.weight * scale, key.weight, value.weight])
+        return linear(states, weight, torch.cat([query.bias * scale, key.bias, value.bias]))
 
 
 def layers_of(model: Any) -> tuple[Layer, ...]:

@@ -27,13 +27,15 @@ class SpanHead(nn.Module):
 
     def forward(self, states: Tensor, low_precision: bool = False) -> Tensor:
         """Under bf16 many logits would tie, so the last layer keeps fp32 unless `low_precision`."""
-        tokens, exact = len(states), self.out.weight.dtype
+        tokens, exact = len(states), next(self.parameters()).dtype
         for layer in self.hidden:
             states = layer(with_filler(states)).relu()
         if low_precision:
-            return self.out.forward(states)[:tokens].to(exact)
-        with torch.autocast(states.device.type, enabled=False):
-            return self.out.forward(states[:tokens].to(exact))
+            logits: Tensor = self.out(states)
+        else:
+            with torch.autocast(states.device.type, enabled=False):
+                logits = self.out(states[:tokens].to(exact))
+        return logits[:tokens].to(exact)
 
 
 class QAModel(nn.Module):
@@ -50,7 +52,8 @@ class QAModel(nn.Module):
     def forward(self, batch: Batch) -> Tensor:
         """[T, 2] start and end logits."""
         with self.encoder.autocast():
-            return self.head.forward(self.encoder(batch)[-1])
+            logits: Tensor = self.head(self.encoder(batch)[-1])
+        return logits
 
 
 def span_loss(logits: Tensor, layout: Layout, labels: Tensor) -> Tensor:
@@ -65,10 +68,11 @@ def span_loss(logits: Tensor, layout: Layout, labels: Tensor) -> Tensor:
 @contextmanager
 def evaluating(module: nn.Module) -> Iterator[None]:
     """No dropout and no gradients, for a while."""
-    was_training = module.training
+    modes = [(part, part.training) for part in module.modules()]
     module.eval()
     try:
         with torch.no_grad():
             yield
     finally:
-        module.train(was_training)
+        for part, was_training in modes:
+            part.training = was_training

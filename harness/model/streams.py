@@ -4,12 +4,15 @@ Each draw is a function of the seed, a name and a counter such as the step. So o
 never shift another's, and a resumed run needs to remember only its step.
 """
 
+import random
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
 import torch
+
+from harness.model.hardware import CPU
 
 
 def stream(seed: int, name: str, *counters: int) -> np.random.Generator:
@@ -30,3 +33,21 @@ def seeded(seed: int, name: str, *counters: int, device: torch.device) -> Iterat
         yield
     finally:
         generator.set_state(before)
+
+
+@contextmanager
+def all_seeded(seed: int, name: str, *counters: int, device: torch.device = CPU) -> Iterator[None]:
+    """For a method's own code, which may draw from torch on any device, NumPy or `random`."""
+    before = random.getstate(), np.random.get_state()
+    first = int(stream(seed, f"{name} globals", *counters).integers(2**32))
+    random.seed(first)
+    np.random.seed(first)
+    try:
+        with (
+            seeded(seed, name, *counters, device=CPU),
+            seeded(seed, name, *counters, device=device),
+        ):
+            yield
+    finally:
+        random.setstate(before[0])
+        np.random.set_state(before[1])

@@ -17,8 +17,21 @@ Ints = NDArray[np.integer]
 Floats = NDArray[np.float64]
 
 
+def read_only(array: Ints) -> Ints:
+    """A worker's runs share their arrays, so one that changed them would corrupt the next."""
+    array.flags.writeable = False
+    return array
+
+
+class _ReadOnlyArrays:
+    def __post_init__(self) -> None:
+        for value in vars(self).values():
+            if isinstance(value, np.ndarray):
+                read_only(value)
+
+
 @dataclass(frozen=True)
-class Ragged:
+class Ragged(_ReadOnlyArrays):
     """Rows of different lengths, end to end in one array."""
 
     values: Ints
@@ -29,7 +42,7 @@ class Ragged:
 
     @cached_property
     def lengths(self) -> Ints:
-        return np.diff(self.offsets)
+        return read_only(np.diff(self.offsets))
 
     def joined(self, other: "Ragged") -> "Ragged":
         offsets = np.concatenate([self.offsets, other.offsets[1:] + len(self.values)])
@@ -37,7 +50,7 @@ class Ragged:
 
 
 @dataclass(frozen=True)
-class Tokens:
+class Tokens(_ReadOnlyArrays):
     """A tokenised split of Q questions."""
 
     template: Template
@@ -70,7 +83,7 @@ class Tokens:
 
 
 @dataclass(frozen=True)
-class Windows:
+class Windows(_ReadOnlyArrays):
     """W windows. Every array is [W]."""
 
     tokens: Tokens
@@ -111,8 +124,8 @@ class Windows:
         return Windows(self.tokens.joined(other.tokens), *columns)
 
     def trainable(self) -> "Windows":
-        """Without the questions whose answer is nowhere in their passage."""
-        return self[self.tokens.answer[self.question, 0] >= 0]
+        """Without the questions whose answer is not in their passage, or is whole in no window."""
+        return self[np.isin(self.question, self.question[self.labels[:, 0] > 0])]
 
     def within(self, domains: tuple[str, ...]) -> "Windows":
         """Only these domains, numbered anew from 0."""
@@ -123,23 +136,23 @@ class Windows:
 
     @cached_property
     def domain(self) -> Ints:
-        return self.tokens.domain[self.question]
+        return read_only(self.tokens.domain[self.question])
 
     @cached_property
     def context_start(self) -> Ints:
         template = self.tokens.template
-        return self.question_length + (len(template.before) + len(template.between))
+        return read_only(self.question_length + (len(template.before) + len(template.between)))
 
     @cached_property
     def lengths(self) -> Ints:
-        return self.question_length + self.context_length + len(self.tokens.template)
+        return read_only(self.question_length + self.context_length + len(self.tokens.template))
 
     @cached_property
     def labels(self) -> Ints:
         """[W, 2] the answer's first and last position, or 0 if the window does not hold it all."""
         span = self.tokens.answer[self.question] - self.first[:, None]
         whole = (span[:, 0] >= 0) & (span[:, 1] < self.context_length)
-        return np.where(whole[:, None], span + self.context_start[:, None], 0)
+        return read_only(np.where(whole[:, None], span + self.context_start[:, None], 0))
 
     def ids(self) -> Ints:
         """All of the windows' token ids, end to end."""

@@ -62,4 +62,4 @@ def _texts(value: object) -> Iterator[str]:
 
 
 def _leads_out(text: str) -> bool:
-    return bool(re.match(r"(/|~/|\.\./|\w+:/).*\w", normpath(text)))
+    return bool(re.match(r"~.*/.*\w", text) or re.match(r"(/|\.\./|\w+:/).*\w", normpath(text)))

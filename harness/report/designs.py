@@ -53,7 +53,7 @@ def winners(findings: Findings) -> Table | None:
             f"{name}={value:.3g}" if isinstance(value, float) else f"{name}={value}"
             for name, value in winner.params.items()
         )
-        fresh = spread(findings.by_seed(arm, split=split).values())
+        fresh = spread(findings.selection_scores(arm).values())
         return [*counts, Cell(settings), number(winner.value), fresh]
 
     return arm_table(

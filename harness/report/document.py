@@ -40,7 +40,9 @@ class Document:
 def compose(findings: Findings, quote_data: bool) -> Document:
     """A part with nothing to show is left out."""
     (other_stage,) = set(STAGES) - {findings.stage}
-    has_other_stage = any(findings.by_domain(arm, other_stage) for arm in findings.arms)
+    has_other_stage = findings.adapts and any(
+        findings.by_domain(arm, other_stage) for arm in findings.arms
+    )
     types = diagnostics.question_types(findings)
     scores = [
         tables.stages(findings),
@@ -123,4 +125,4 @@ def as_markdown(document: Document) -> str:
     for title, listing in document.listings.items():
         # No text can end an indented block early, as backticks can end a fenced one.
         parts += [f"### {title}", indent(listing, "    ").rstrip()]
-    return "\n\n".join(filter(None, parts)) + "\n"
+    return "\n\n".join(filter(None, [*parts, "Written by robustqa-harness."])) + "\n"

@@ -1,5 +1,6 @@
 """The files of a report."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -33,9 +34,15 @@ def _write(results: Results, quote_data: bool) -> None:
     folder = results.folder
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file, and a report needs a folder.")
+    document = compose(Findings(results), quote_data)
+    if not (folder / "ledger.jsonl").exists() and (
+        own := next(_users_files(document, folder), None)
+    ):
+        raise InputError(
+            f"{own} is not from a report, and would be overwritten. Choose another folder."
+        )
     _parquet(results.runs, folder / "runs.parquet")
     _parquet(results.scores, folder / "scores.parquet")
-    document = compose(Findings(results), quote_data)
     for table in document.tables:
         for suffix, render in _FORMATS.items():
             write_text(folder / "tables" / f"{table.name}{suffix}", render(table))
@@ -43,6 +50,24 @@ def _write(results: Results, quote_data: bool) -> None:
     drawings = _plots(document, folder / "plots")
     write_text(folder / "report.md", as_markdown(document))
     write_text(folder / "report.html", as_html(document, drawings))
+
+
+def _users_files(document: Document, folder: Path) -> Iterator[Path]:
+    """The files that stand where the report's would go, and that no earlier report wrote."""
+
+    def says(path: Path, *texts: str) -> bool:
+        return path.is_file() and all(text.encode() in path.read_bytes() for text in texts)
+
+    pages = {folder / f"report.{s}": ("robustqa-harness", "Provenance") for s in ("md", "html")}
+    frames = {folder / f"{n}.parquet": ("family", "config", "search") for n in ("runs", "scores")}
+    is_ours = {path: says(path, *texts) for path, texts in (pages | frames).items()}
+    for table in document.tables:
+        signed = says(folder / "tables" / f"{table.name}.tex", LATEX_HEADER)
+        is_ours |= {folder / "tables" / f"{table.name}{suffix}": signed for suffix in _FORMATS}
+    for figure in document.figures:
+        signed = says(folder / "plots" / f"{figure.name}.svg", SIGNATURE)
+        is_ours |= {folder / "plots" / f"{figure.name}.{s}": signed for s in ("svg", "pdf")}
+    return (path for path, ours in is_ours.items() if path.exists() and not ours)
 
 
 def _parquet(frame: pl.DataFrame, path: Path) -> None:

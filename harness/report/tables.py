@@ -47,6 +47,7 @@ def by_domain(findings: Findings, stage: str, metric: str) -> Table:
             BOLD * any(leaders.values()),
             wording.selection_rule(findings),
             wording.leak_note(findings),
+            wording.language_note(findings),
         ],
         ["n", *findings.domains, "mean"],
         cells,
@@ -114,18 +115,20 @@ def stages(findings: Findings) -> Table:
 
     def cells(arm: str) -> list[Cell]:
         before, after = (findings.by_seed(arm, stage) for stage in STAGES)
+        gains = [after[seed] - before[seed] for seed in after if seed in before]
         return [
             _seeds(findings, arm),
             *(spread(findings.by_seed(arm, s, None, m).values()) for s, m in measures),
-            spread((after[seed] - before[seed] for seed in after if seed in before), form="+.1f"),
+            *([spread(gains, form="+.1f")] if findings.adapts else []),
             *(pooled(arm, findings.stage, metric) for metric in METRICS),
         ]
 
-    measures = [(stage, metric) for stage in STAGES for metric in METRICS]
+    shown = STAGES if findings.adapts else STAGES[:1]
+    measures = [(stage, metric) for stage in shown for metric in METRICS]
     return arm_table(
         findings,
         "stages",
-        f"Zero-shot beside adapted, on {findings.split}",
+        f"Zero-shot {'beside adapted' if findings.adapts else 'scores'}, on {findings.split}",
         [
             SPREAD,
             f"Pooled: the {STAGE_NAMES[findings.stage]} mean over questions; the other columns are "
@@ -135,7 +138,8 @@ def stages(findings: Findings) -> Table:
         [
             "n",
             *(f"{STAGE_NAMES[stage]} {metric.upper()}" for stage, metric in measures),
-            *("F1 gain", "pooled F1", "pooled EM"),
+            *(["F1 gain"] if findings.adapts else []),
+            *("pooled F1", "pooled EM"),
         ],
         cells,
     )

@@ -1,7 +1,7 @@
 """Comparisons in words."""
 
 from harness.analysis.comparison import ALPHA, Comparison, compare_pairs
-from harness.analysis.findings import Findings
+from harness.analysis.findings import SAME_RUNS, Findings
 from harness.analysis.results import Results
 from harness.analysis.score_matrix import Unpaired
 from harness.errors import InputError
@@ -23,9 +23,12 @@ def describe(
     except Unpaired as error:
         raise InputError(f"cannot compare {a} with {b}: {error}") from None
 
+    if findings.are_same_runs(arms[a], arms[b]):
+        return one_line(f"{a} is not compared with {b}: {SAME_RUNS}")
+
     lines = [
         f"{name} means {arm}, its best point by "
-        f"{STAGE_NAMES[manifest.selection_stage]} F1 on {manifest.selection_split}."
+        f"{STAGE_NAMES[findings.selection_stage]} F1 on {manifest.selection_split}."
         for name, arm in arms.items()
         if name != arm
     ]

@@ -1,10 +1,11 @@
 """Phrases that tables, the page and the terminal share."""
 
-from collections import Counter
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 
 from harness.analysis.comparison import Judgement
 from harness.analysis.findings import Findings
+from harness.model.languages import scoring_rules
 from harness.report.table import formatted
 from harness.store import roles
 from harness.store.ledger import STAGE_NAMES
@@ -64,7 +65,7 @@ def selection_rule(findings: Findings) -> str:
     tuned = ["grid points (†)"] * any(len(arms) > 1 for arms in findings.families.values())
     tuned += ["search winners"] * any(arm.searched for arm in manifest.arms)
     if tuned:
-        by = f"{listing(tuned)} by {STAGE_NAMES[manifest.selection_stage]} F1"
+        by = f"{listing(tuned)} by {STAGE_NAMES[findings.selection_stage]} F1"
         choices.append((by, manifest.selection_split))
     rule = f"Chosen: {'; '.join(f'{what} on {split}' for what, split in choices)}. " * bool(choices)
     if findings.split in {manifest.selection_split, *(split for _, split in choices)}:
@@ -87,19 +88,51 @@ def leak_note(findings: Findings) -> str:
     )
 
 
+def language_note(findings: Findings) -> str:
+    role = roles.score(findings.stage, findings.split)
+    scored = (findings.scored(arm)[0].stages[role].metadata for arm in findings.arms)
+    return scoring_rules({d: code for scores in scored for d, code in scores.languages.items()})
+
+
+def _mixed_code(findings: Findings) -> Iterator[str]:
+    for arm in findings.arms:
+        seeds = defaultdict(list)
+        trained = [(run.seed, run.stages.get(roles.TRAIN)) for run in findings.scored(arm)]
+        for seed, record in trained:
+            seeds[record and record.code].append(seed)
+        if len(seeds) > 1:
+            versions = [set((record.sources or {}).items()) for _, record in trained if record]
+            files = sorted({file for file, _ in set.union(*versions) - set.intersection(*versions)})
+            groups = " against ".join(", ".join(map(str, group)) for group in seeds.values())
+            named = f", in {listing(files)}" if files else ""
+            yield f"The runs of {arm} differ in code{named}: seeds {groups}."
+
+
+def _single_types(findings: Findings) -> Iterator[str]:
+    role = roles.types("id_train")
+    runs = (findings.scored(arm)[0] for arm in findings.arms)
+    for run in {run.stages[role].digest: run for run in runs if role in run.stages}.values():
+        types = findings.results.scan(run, role, "types.parquet").select("type").unique().collect()
+        if len(types) == 1:
+            yield (
+                f"The classifier gave every training question the type {types.item()}, so the "
+                "friendly discriminator had nothing to tell apart. Raise question_types.epochs."
+            )
+
+
 def caveats(findings: Findings) -> list[str]:
     """What a reader must know before trusting any number."""
     statuses = Counter(entry.status for runs in findings.runs.values() for entry in runs)
     waiting = [arm for arm, runs in findings.runs.items() if not runs]
     unfinished = statuses["pending"] + statuses["running"]
     lost = sum(e.status == "failed" and e.trial is not None for e in findings.results.entries)
-    configs = {arm: runs[0].config for arm, runs in findings.runs.items() if runs}
-    reference = findings.reference
-    twins = [a for a in configs if a != reference and configs[a] == configs.get(reference)]
     notes = [
         findings.manifest.note,
         findings.manifest.synthetic and SYNTHETIC,
-        twins and f"The same settings as {reference}, and so the same runs: {listing(twins)}.",
+        *findings.manifest.caveats,
+        language_note(findings),
+        *_mixed_code(findings),
+        *_single_types(findings),
         unfinished
         and f"Unfinished: {unfinished} of {count(statuses.total(), 'run')} still to come.",
         waiting and f"No runs until a search has a winner: {listing(waiting)}.",
@@ -108,4 +141,4 @@ def caveats(findings: Findings) -> list[str]:
         statuses["diverged"]
         and f"{count(statuses['diverged'], 'run')} diverged (‡), counted in every mean.",
     ]
-    return [note for note in notes if isinstance(note, str)]
+    return [note for note in notes if note and isinstance(note, str)]

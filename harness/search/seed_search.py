@@ -84,14 +84,21 @@ class SeedSearch:
         return len(self._open)
 
     @property
+    def committed(self) -> int:
+        """The configurations that it has tried, or must try whatever its budget."""
+        return len(self.candidates) + self._waiting
+
+    @property
     def wants_more(self) -> bool:
         budget, hours = self._options.budget, self._options.hours
+        if self._waiting:  # A start point is tried even if the budget is spent.
+            return True
         if budget and len(self.candidates) >= budget:
             return False
         spent = sum(candidate.seconds for candidate in self.candidates.values()) / 3600
         failures = sum(candidate.state == "incomplete" for candidate in self.candidates.values())
         has_time = not hours or (spent < hours and failures < _FAILURES_IN_A_TIME_BUDGET)
-        return self._waiting > 0 or (has_time and self._repeats < _EXHAUSTED_AFTER)
+        return has_time and self._repeats < _EXHAUSTED_AFTER
 
     @property
     def winner(self) -> Candidate | None:

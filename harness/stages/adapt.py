@@ -9,9 +9,10 @@ from harness.settings import Train
 from harness.stages.checkpoints import fit
 from harness.stages.code import Code, training_code
 from harness.stages.context import RunContext
+from harness.stages.corrections import choice_corrections, window_corrections
 from harness.stages.cost import Prices, Work
 from harness.stages.keys import keyed
-from harness.stages.stage import RunStage
+from harness.stages.stage import Correction, RunStage
 from harness.stages.train import TrainStage
 from harness.stages.weights import WEIGHTS
 from harness.store import roles
@@ -56,6 +57,13 @@ class FineTune(AdaptStage):
     def parameters(self) -> dict[str, object]:
         return self._parameters(keyed(self.recipe), "ood_val")
 
+    def corrections(self) -> list[Correction]:
+        domains = [self.domain] if self.domain else None
+        found = window_corrections(self.run, "ood_train", domains)
+        if self.run.chooses_adapt_step(self.domain):
+            found += choice_corrections(self.run, "ood_val", domains)
+        return found
+
     def code(self) -> Code:
         return training_code("training/adaptation.py")
 
@@ -68,7 +76,8 @@ class FineTune(AdaptStage):
         model = context.trained_model()
         windows = context.in_domain("ood_train", self.domain).trainable()
         validate = context.validator(model, "ood_val", self.domain)
-        return fit(context, finetuner(model, windows, self.recipe, self.run.seed, validate), folder)
+        trainer = finetuner(model, windows, self.recipe, self.run.seed, validate, context.attached)
+        return fit(context, trainer, folder)
 
 
 class AdaptHeads(AdaptStage):
@@ -81,6 +90,10 @@ class AdaptHeads(AdaptStage):
 
     def parameters(self) -> dict[str, object]:
         return self._parameters([self.run.settings.train.domains, self.pooled], "id_train")
+
+    def corrections(self) -> list[Correction]:
+        found = window_corrections(self.run, "id_train", self.run.settings.train.domains)
+        return found + window_corrections(self.run, "ood_train", None)
 
     def code(self) -> Code:
         return training_code("training/adaptation.py", "methods/maml.py")

@@ -11,9 +11,10 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from harness.fingerprint import fingerprint, imports
-from harness.methods.registry import Plugin, methods, plugin_of
+from harness.methods.plugins import Plugin
+from harness.methods.registry import methods, plugin_of
+from harness.stages.run_spec import RunSpec
 from harness.store.records import content_key
-from harness.study.space import Config
 
 PACKAGE = Path(__file__).parents[1]
 DECLARED = Path(__file__).with_name("numerics.json")
@@ -23,7 +24,17 @@ _TRAINING = (
     "training/averaging.py",
     "methods/base.py",
 )
-_NOT_NUMERICS = ("__init__", "hardware", "pretrained", "voting", "registry", "plugins")
+_NOT_NUMERICS = (
+    "__init__",
+    "hardware",
+    "pretrained",
+    "voting",
+    "registry",
+    "plugins",
+    "dependencies",
+    "stock",
+    "languages",
+)
 
 
 @dataclass(frozen=True)
@@ -68,14 +79,16 @@ def training_code(*files: str) -> Code:
     return model_code(*_TRAINING, *files)
 
 
-def method_code(config: Config) -> Code:
-    return _method_code(config.plugins, config.settings.method, config.settings.probes)
+def method_code(run: RunSpec) -> Code:
+    code = _method_code(run.config.plugins, run.settings.method, run.settings.probes)
+    return Code(code.sources | run.named_weights) if run.named_weights else code
 
 
 @cache
 def _method_code(plugins: tuple[Plugin, ...], name: str, probes: bool) -> Code:
     plugin = plugin_of(name, plugins)
-    waiting = [*plugin.imports] if plugin else [methods()[name].__module__]
+    waiting = [cls.__module__ for cls in methods(plugins)[name].__mro__]
+    waiting += plugin.built_ins if plugin else ()
     if probes:
         waiting.append("harness.methods.discriminators")
     files = {f"harness.{f[:-3].replace('/', '.')}": f for f in numerical_files("methods")}
@@ -84,13 +97,13 @@ def _method_code(plugins: tuple[Plugin, ...], name: str, probes: bool) -> Code:
         if file := files.pop(waiting.pop(), None):
             used.append(file)
             waiting += imports((PACKAGE / file).read_text(encoding="utf-8"), "harness.methods")
-    return Code(training_code(*used).sources | (plugin.fingerprints if plugin else {}))
+    return Code(training_code(*used).sources | dict(plugin.fingerprints if plugin else ()))
 
 
 @cache
 def data_code(stage_file: str) -> Code:
     """That of reading and scoring data. This is cheap, so any edit counts."""
-    files = *numerical_files("data"), "model/metrics.py", stage_file
+    files = *numerical_files("data"), "model/metrics.py", "model/languages.py", stage_file
     return Code({"harness/data": content_key(list(map(file_fingerprint, files)))})
 
 

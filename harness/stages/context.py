@@ -1,6 +1,6 @@
 """What a run's stages work with: its windows, its model and its method, loaded from the store."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -11,16 +11,21 @@ import pyarrow.parquet as pq
 from harness.data.questions import Questions
 from harness.data.tokens import Corpus
 from harness.data.trec import class_name
+from harness.errors import InputError
 from harness.methods.base import Method, Setup
+from harness.methods.dependencies import File, TrainedArm
 from harness.methods.discriminators import Probed
-from harness.model.decoding import predict_spans
+from harness.model.decoding import LONGEST_ANSWER, predict_spans
 from harness.model.model import QAModel
-from harness.model.streams import stream
+from harness.model.streams import all_seeded, stream
+from harness.model.structure import Structure, trainable
 from harness.model.windows import Ints, Windows
 from harness.settings import Windowing
 from harness.stages.run_spec import Inputs, RunCallback, RunSpec
 from harness.stages.weights import WEIGHTS, build_model, load_into, stored_weights
 from harness.store import roles
+from harness.store.metadata import TrainingMetadata
+from harness.store.records import Record
 from harness.store.store import Store
 from harness.training.sampler import count_steps
 
@@ -53,6 +58,18 @@ class RunContext:
     """Those that have been found or computed so far."""
     computing: tuple[str, str] = ("", "")
     """The key and the code of the stage that is being computed, which its checkpoints share."""
+    teachers: dict[str, "RunContext"] = field(default_factory=dict)
+
+    @classmethod
+    def start(cls, run: RunSpec, store: Store, callback: RunCallback) -> "RunContext":
+        teachers = {name: cls.start(spec, store, callback) for name, spec in run.teachers.items()}
+        return cls(run, store, callback, run.inputs.stages(), teachers=teachers)
+
+    def family(self) -> Iterator["RunContext"]:
+        """This context, and those of the runs that it depends on."""
+        yield self
+        for teacher in self.teachers.values():
+            yield from teacher.family()
 
     def corpus(self, split: str) -> Corpus:
         return open_corpus(self.store, self.run.inputs, split)
@@ -71,8 +88,30 @@ class RunContext:
 
     @cached_property
     def training_windows(self) -> Windows:
-        windows, times = self.in_trained_domains("id_train"), self.run.settings.train.mix_ood
-        return (windows.joined(self.windows("ood_train"), times) if times else windows).trainable()
+        (first, *mixed), train = self._training_corpora, self.run.settings.train
+        shape, is_transformed = (
+            self.run.settings.windows,
+            roles.transformed("id_train") in self.stages,
+        )
+        windows = (
+            Windows.cut(first.tokens, shape)
+            if is_transformed
+            else self.in_trained_domains("id_train")
+        )
+        for corpus in mixed:
+            windows = windows.joined(Windows.cut(corpus.tokens, shape), train.mix_ood)
+        return windows.trainable()
+
+    @cached_property
+    def _training_corpora(self) -> list[Corpus]:
+        corpora = []
+        for split in self.run.trained_splits:
+            corpus = self.corpus(split)
+            if transformed := self.stages.get(roles.transformed(split)):
+                folder = self.store.folder(transformed)
+                corpus = Corpus(Questions.open(folder), folder, corpus.template)
+            corpora.append(corpus)
+        return corpora
 
     def validation_windows(self, split: str, domain: str | None = None) -> Windows | None:
         """Those that choose a checkpoint. None if they have no answers."""
@@ -88,59 +127,110 @@ class RunContext:
     ) -> Callable[[], float] | None:
         """Gives the model's mean F1 over domains. None if there are no answers to compare with.
 
-        It always decodes in the default way, so that studies of the decoder share their training.
+        It decodes in the default way, so that studies of a stricter decoder share their training.
         """
         if (windows := self.validation_windows(split, domain)) is None:
             return None
-        corpus = self.corpus(split)
+        corpus, longest = (
+            self.corpus(split),
+            max(self.run.settings.max_answer_tokens, LONGEST_ANSWER),
+        )
         left_out = np.ones(len(corpus.tokens.passage), dtype=bool)
         left_out[windows.question] = False
 
         def validate() -> float:
-            spans = predict_spans(model, windows, tick=lambda tokens: self.callback.tick())
-            scores = corpus.questions.score(corpus.answers(spans))
+            spans = predict_spans(model, windows, 1, longest, lambda tokens: self.callback.tick())
+            scores = corpus.questions.score(corpus.answers(spans), self.run.languages[split])
             scores[left_out] = np.nan
             return float(np.mean([d.f1 for d in corpus.questions.by_domain(scores).values()] or 0))
 
         return validate
 
-    def type_names(self, split: str) -> list[str | None]:
-        """Each question's type, from the classifier or else from the data."""
-        table = self.corpus(split).questions.table
-        if types := self.stages.get(roles.types(split)):
+    def type_names(self, split: str, corpus: Corpus | None = None) -> list[str | None]:
+        """Each question's type, from the classifier or else from the data.
+
+        A transformed `corpus` has its types with it.
+        """
+        table = (corpus or self.corpus(split)).questions.table
+        if not corpus and (types := self.stages.get(roles.types(split))):
             table = pq.read_table(self.store.path(types, "types.parquet"), columns=["type"])
         classes = self.run.settings.question_types.classes
         return [name and class_name(name, classes) for name in table["type"].to_pylist()]
 
+    def dependencies(self) -> dict[str, object]:
+        """What the method asked for in `depends_on`."""
+        config, found = self.run.config, dict[str, object]()
+        for name, asked in config.method.depends_on(config.method_options()).items():
+            if isinstance(asked, TrainedArm):
+                found[name] = self.teachers[name].frozen_model(asked.name)
+            else:
+                folder = self.store.folder(self.run.files[name])
+                found[name] = folder / Path(asked.name).name if isinstance(asked, File) else folder
+        return found
+
+    def frozen_model(self, arm: str) -> QAModel:
+        if not self.has_model:
+            raise InputError(f"it needs the model of {arm}, which diverged on this seed.")
+        return self.trained_model().eval().requires_grad_(False)
+
     def fresh_model(self) -> QAModel:
-        folder = self.store.folder(self.run.inputs.encoder)
-        return build_model(folder, self.run.settings, self.run.seed, self.run.device)
+        run = self.run
+        return build_model(self.store, run.inputs, run.settings, run.seed, run.device)
 
     def build_method(self, model: QAModel, windows: Windows) -> Method:
-        """The run's method, set up on these of its training windows."""
+        """The run's method, set up on these of its training windows. It may change the model."""
         config, seed = self.run.config, self.run.seed
         if config.needs_types:
             windows = self._with_types(windows)
-        setup = Setup(model, windows, seed, count_steps(len(windows), config.settings.train))
-        method = config.method(config.method_options(), setup)
-        return Probed(method) if config.settings.probes else method
+        steps = count_steps(len(windows), config.settings.train)
+        setup = Setup(model.train(), windows, seed, steps, self.dependencies())
+        structure, tensors = Structure(model), trainable(model)
+        with all_seeded(seed, "method", device=model.device):
+            method = config.method(config.method_options(), setup)
+        changes_model = bool(structure.changed()) or trainable(model) != tensors
+        if config.settings.probes:
+            method = Probed(method)
+        method.changes_model = changes_model
+        model.to(self.run.device)
+        return method.to(self.run.device)
 
     @property
     def has_model(self) -> bool:
         """False if training diverged before its first checkpoint."""
         return WEIGHTS in self.stages[roles.TRAIN].files
 
-    @cached_property
+    @property
     def model(self) -> QAModel:
         """One model for all of the stages after training, each of which sets its weights."""
-        return self.fresh_model()
+        return self._rebuilt[0]
+
+    @property
+    def attached(self) -> Method | None:
+        """The method, if it changes the model."""
+        return self._rebuilt[1]
+
+    @cached_property
+    def _rebuilt(self) -> tuple[QAModel, Method | None]:
+        model = self.fresh_model()
+        if not self.stages[roles.TRAIN].metadata.changes_model:
+            return model, None
+        return model, self.build_method(model, self.training_windows)
+
+    def load(self, record: Record[TrainingMetadata]) -> None:
+        """Set `model` to the weights of the train stage, or of a fine-tuning."""
+        load_into(self.model, stored_weights(self.store, record, "model"))
+        if self.attached:
+            load_into(self.attached, stored_weights(self.store, record, "method"))
 
     def trained_model(self) -> QAModel:
-        load_into(self.model, stored_weights(self.store, self.stages[roles.TRAIN], "model"))
+        self.load(self.stages[roles.TRAIN])
         return self.model
 
     def _with_types(self, windows: Windows) -> Windows:
-        names = [name for split in self.run.trained_splits for name in self.type_names(split)]
+        names = []
+        for split, corpus in zip(self.run.trained_splits, self._training_corpora, strict=True):
+            is_transformed = roles.transformed(split) in self.stages
+            names += self.type_names(split, corpus if is_transformed else None)
         labelled = self.stages.get(roles.types("id_train"))
         classes = labelled.metadata.classes if labelled else sorted(set(filter(None, names)))
         types = indices(names, classes)

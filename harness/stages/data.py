@@ -19,6 +19,9 @@ from harness.store.store import Store
 
 
 class DataStage(Stage[M, Store]):
+    split = ""
+    """Only to name it in messages."""
+
     def code(self) -> Code:
         return data_code("stages/data.py")
 
@@ -26,6 +29,7 @@ class DataStage(Stage[M, Store]):
 @dataclass(frozen=True)
 class QuestionsStage(DataStage[QuestionsMetadata]):
     sources: Sequence[Source]
+    split: str = ""
     kind = "questions"
 
     @cached_property
@@ -59,6 +63,7 @@ class TrecStage(DataStage[QuestionsMetadata]):
 class TokensStage(DataStage[TokensMetadata]):
     questions: Record[QuestionsMetadata]
     encoder: Record[EncoderMetadata]
+    split: str = ""
     kind = "tokens"
 
     def parameters(self) -> dict[str, object]:

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from harness.errors import InputError
 from harness.model.encoder import longest_input, separate_layers
 from harness.model.pretrained import Pretrained, quiet_transformers
 from harness.stages.code import Code
@@ -15,8 +14,6 @@ from harness.stages.stage import Stage
 from harness.store.metadata import EncoderMetadata
 from harness.store.records import content_key, describe_file
 from harness.store.store import Store
-
-_MODEL_FILES = (".json", ".txt", ".model", ".safetensors")
 
 
 @dataclass(frozen=True)
@@ -28,11 +25,7 @@ class EncoderStage(Stage[EncoderMetadata, Store]):
     def revision(self) -> str:
         if self.pretrained.commit:
             return self.pretrained.commit
-        files = [
-            file
-            for file in Path(self.pretrained.name).iterdir()
-            if file.suffix in _MODEL_FILES or file.name.startswith("pytorch_model")
-        ]
+        files = self.pretrained.files()
         return content_key({file.name: describe_file(file).digest for file in files})
 
     def parameters(self) -> dict[str, object]:
@@ -44,8 +37,6 @@ class EncoderStage(Stage[EncoderMetadata, Store]):
 
     def compute(self, context: Store, folder: Path) -> EncoderMetadata:
         model = self.pretrained.load("AutoModel", dtype="float32")
-        if model.config.is_encoder_decoder:
-            raise InputError(f"the model {self.pretrained.name} is not an encoder.")
         if hasattr(model, "pooler"):
             model.pooler = None
         with quiet_transformers():

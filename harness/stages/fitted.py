@@ -52,15 +52,14 @@ class Fitted:
     def load(self, context: RunContext, domain: str | None) -> None:
         """Set `context.model` to the domain's weights."""
         (record, head), store = self.sources(domain), context.store
-        load_into(context.model, stored_weights(store, record, "model"))
+        context.load(record)
         if head:
             part = str(self.heads.index(head))
             load_into(context.model.head, stored_weights(store, self.adapted[None], part))
 
-    def predict(self, context: RunContext, windows: Windows) -> Ints:
+    def predict(self, context: RunContext, windows: Windows, shortest: int, longest: int) -> Ints:
         """As `predict_spans`, with each domain's weights in turn."""
-        settings, tick = context.run.settings, context.callback.tick
-        lengths = settings.min_answer_tokens, settings.max_answer_tokens
+        tick = context.callback.tick
         spans, loaded = np.full((len(windows.tokens.passage), 2), -1), None
         for index, domain in enumerate(windows.tokens.domains):
             sources = self.sources(domain)
@@ -70,5 +69,5 @@ class Fitted:
                 self.load(context, domain)
                 loaded = sources
             own, rows = windows[windows.domain == index], windows.tokens.domain == index
-            spans[rows] = predict_spans(context.model, own, *lengths, tick)[rows]
+            spans[rows] = predict_spans(context.model, own, shortest, longest, tick)[rows]
         return spans

@@ -8,6 +8,7 @@ from harness.stages.run_spec import RunSpec
 from harness.stages.score import ScoreStage
 from harness.stages.stage import AnyStage
 from harness.stages.train import TrainStage
+from harness.stages.transform import TransformStage
 
 
 def graph(run: RunSpec) -> list[AnyStage]:
@@ -32,8 +33,17 @@ def _training(run: RunSpec) -> tuple[list[AnyStage], dict[str, TypesStage], Trai
         splits = run.trained_splits if run.only else run.inputs.questions
         types = {split: TypesStage(run, classifier, split) for split in splits}
         stages += classifier, *types.values()
-    train = TrainStage(run, {split: types[split] for split in run.trained_splits if types})
-    return [*stages, train], types, train
+    dependencies: dict[str, object] = dict(run.files)
+    for name, teacher in run.teachers.items():
+        earlier, _, dependencies[name] = _training(teacher)
+        stages += earlier
+    transformed = {
+        split: TransformStage(run, split, types.get(split), dependencies)
+        for split in (run.trained_splits if run.transforms else ())
+    }
+    trained_types = {split: types[split] for split in run.trained_splits if types}
+    train = TrainStage(run, trained_types, transformed, dependencies)
+    return [*stages, *transformed.values(), train], types, train
 
 
 def _adaptation(run: RunSpec, train: TrainStage) -> tuple[AdaptStage, ...]:

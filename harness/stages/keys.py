@@ -8,7 +8,7 @@ from harness.settings import Adapt, Train, Windowing
 OMITTED: dict[str, object] = {
     "method": "baseline", "keep_leaks": False, "head": "linear", "head_depth": 1,
     "head_width": None, "min_answer_tokens": 1, "max_answer_tokens": 30, "probes": False,
-    "precision": "auto", "compile": False,
+    "precision": "auto", "compile": False, "language": None, "fresh_head": False,
     "windows.length": 384, "windows.stride": 128, "windows.question_tokens": 64,
     "train.epochs": 3.0, "train.max_steps": None, "train.batch_size": 16, "train.lr": 3e-5,
     "train.eps": 1e-6, "train.weight_decay": 0.0, "train.warmup": None, "train.clip": None,

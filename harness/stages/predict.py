@@ -50,7 +50,8 @@ class PredictStage(RunStage[Metadata]):
 
     def compute(self, context: RunContext, folder: Path) -> Metadata:
         fitted = Fitted.of(context.stages, self.evaluation)
-        spans = fitted.predict(context, context.windows(self.split))
+        limits = self.run.settings.min_answer_tokens, self.run.settings.max_answer_tokens
+        spans = fitted.predict(context, context.windows(self.split), *limits)
         write_predictions(context.corpus(self.split).answers(spans), folder)
         return Metadata()
 

@@ -58,7 +58,7 @@ class ProbeStage(RunStage[ProbeMetadata]):
 
     def compute(self, context: RunContext, folder: Path) -> ProbeMetadata:
         model = context.trained_model()
-        method = context.build_method(model, context.training_windows).to(self.run.device)
+        method = context.attached or context.build_method(model, context.training_windows)
         load_into(method, stored_weights(context.store, context.stages[roles.TRAIN], "method"))
         d_qt, known = discriminators_of(method).get("type"), method.setup.windows.tokens
 

@@ -15,10 +15,11 @@ from harness.settings import Settings, Train
 from harness.stages.checkpoints import fit
 from harness.stages.code import Code, training_code
 from harness.stages.context import RunContext, indices, open_corpus
+from harness.stages.corrections import family_corrections
 from harness.stages.cost import Prices, Work
 from harness.stages.keys import keyed
 from harness.stages.run_spec import Inputs
-from harness.stages.stage import RunStage
+from harness.stages.stage import Correction, RunStage
 from harness.stages.weights import build_model, load_into, stored_weights
 from harness.store import roles
 from harness.store.metadata import ClassifierMetadata, TypesMetadata
@@ -57,6 +58,9 @@ class ClassifierStage(RunStage[ClassifierMetadata]):
             "device": self.run.numerics[:2],
         }
 
+    def corrections(self) -> list[Correction]:
+        return family_corrections(self.inputs)
+
     def code(self) -> Code:
         return training_code("training/classifiers.py")
 
@@ -91,8 +95,11 @@ class ClassifierStage(RunStage[ClassifierMetadata]):
         windows, names = self.questions(store, "trec_train"), self._labels(store, "trec_train")
         classes = tuple(sorted(set(names)))
         tokens = replace(windows.tokens, type=indices(names, classes), types=classes)
-        settings, device = Settings(precision=self.run.settings.precision), self.run.device
-        model = build_model(store.folder(self.inputs.encoder), settings, 0, device)
+        settings, device = (
+            Settings(precision=self.run.settings.precision, fresh_head=True),
+            self.run.device,
+        )
+        model = build_model(store, self.inputs, settings, 0, device)
         steps = count_steps(len(windows), self.recipe)
         return TypeClassifier(Setup(model, replace(windows, tokens=tokens), 0, steps)).to(device)
 

@@ -1,10 +1,12 @@
 """What one run is to compute, and what came of it. Both travel between driver and workers."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import PurePath
 
+from harness.methods.base import Method
+from harness.model.languages import languages_of
 from harness.settings import SCORED_SPLITS, Settings
 from harness.stages.keys import OMITTED
 from harness.store import roles
@@ -12,6 +14,7 @@ from harness.store.ledger import Status
 from harness.store.metadata import (
     DomainCounts,
     EncoderMetadata,
+    HeadMetadata,
     LeaksMetadata,
     Metadata,
     QuestionsMetadata,
@@ -20,6 +23,8 @@ from harness.store.metadata import (
 from harness.store.records import Record, content_key
 from harness.study.fields import flat_values
 from harness.study.space import Config
+from harness.training.adaptation import finetune_recipe
+from harness.training.sampler import count_steps
 from harness.training.trainer import CurveRow
 
 _PATHS = ("data", "model", "question_types.trec", "question_types.model")
@@ -35,6 +40,9 @@ class Inputs:
     leaks: Record[LeaksMetadata] | None = None
     typing: "Inputs | None" = None
     """The question-type classifier's encoder, with TREC and the splits in its tokens."""
+    head: Record[HeadMetadata] | None = None
+    has_leaks: bool = False
+    """Also where they are kept, and `leaks` is None."""
 
     def domains(self, split: str) -> dict[str, DomainCounts]:
         """Each domain's counts. Empty if the split is absent."""
@@ -53,25 +61,47 @@ class Inputs:
     def has_types(self, split: str = "id_train") -> bool:
         return all(c.typed == c.questions for c in self.domains(split).values())
 
+    def keeps_head(self, settings: Settings) -> bool:
+        is_wanted = settings.head == "linear" and not settings.fresh_head
+        return bool(is_wanted and self.head and self.head.metadata.is_trained)
+
     def digests(self, with_test: bool = True) -> dict[str, object]:
         splits = [split for split in self.questions if with_test or split != "ood_test"]
         parts = {
             "encoder": self.encoder.digest,
             "questions": {split: self.questions[split].digest for split in splits},
             "tokens": {split: self.tokens[split].digest for split in splits},
+            "head": self.head and self.head.files and self.head.digest,
             "leaks": with_test and self.leaks and self.leaks.digest,
             "typing": self.typing and self.typing.digests(with_test),
         }
         return {name: part for name, part in parts.items() if part}
 
     def stages(self) -> roles.RunStages:
-        stages = roles.RunStages({roles.ENCODER: self.encoder})
-        stages.update({roles.questions(split): r for split, r in self.questions.items()})
-        return roles.RunStages(stages | {roles.LEAKS: self.leaks}) if self.leaks else stages
+        stages: dict[str, Record[Metadata] | None] = {roles.ENCODER: self.encoder}
+        stages |= {roles.HEAD: self.head, roles.LEAKS: self.leaks}
+        stages |= {roles.questions(split): record for split, record in self.questions.items()}
+        return roles.RunStages({role: record for role, record in stages.items() if record})
 
     def split(self, name: str) -> list[Record[Metadata]] | None:
         """All that a stage which reads this split depends on."""
         return [self.questions[name], self.tokens[name]] if name in self.questions else None
+
+
+@dataclass(frozen=True)
+class DataSummary:
+    """What the data comes to, once it is cut into a configuration's windows."""
+
+    unwindowed: dict[str, dict[str, int]] = field(default_factory=dict)
+    """By training split and domain, the answers that are whole in no window, if any."""
+    training_windows: int = 0
+    training_domains: int = 0
+    adapt_windows: dict[str | None, int] = field(default_factory=dict)
+    """Of each fine-tuning, by its domain if it has one."""
+    splits_passages: bool = True
+    longest_question: int = 0
+    types: frozenset[str] = frozenset()
+    """Those that the training questions bring with them, or else TREC's, if the run needs any."""
 
 
 @dataclass(frozen=True)
@@ -88,6 +118,37 @@ class RunSpec:
     """By step, the `id_val` F1 below which training stops early."""
     with_weights: bool = False
     """The run counts as finished only while its weights are stored too."""
+    summary: DataSummary = field(default_factory=DataSummary)
+    files: dict[str, Record[Metadata]] = field(default_factory=dict)
+    arms: dict[str, "RunSpec"] = field(default_factory=dict)
+    """With `files`, what the method depends on, by its own names."""
+    named_weights: dict[str, str] = field(default_factory=dict)
+    """The digests of weights that a plug-in names, without saying that it depends on them."""
+
+    @cached_property
+    def teachers(self) -> dict[str, "RunSpec"]:
+        """`arms` on this run's seed, up to their training."""
+        only: tuple[roles.Evaluation, str] = "zero_shot", "id_train"
+        return {
+            n: replace(s, seed=self.seed, only=only, with_weights=False)
+            for n, s in self.arms.items()
+        }
+
+    @cached_property
+    def languages(self) -> dict[str, dict[str, str]]:
+        """By split and domain, those that are not English."""
+        found = {
+            s: {d: c.language for d, c in self.inputs.domains(s).items()}
+            for s in self.inputs.questions
+        }
+        return {split: languages_of(own, self.settings.language) for split, own in found.items()}
+
+    @property
+    def transforms(self) -> bool:
+        """Whether the method rewrites the training questions."""
+        return any(
+            "transform_questions" in vars(c) for c in self.config.method.__mro__ if c is not Method
+        )
 
     @property
     def settings(self) -> Settings:
@@ -105,6 +166,19 @@ class RunSpec:
         ]
 
     @property
+    def chooses_checkpoint(self) -> bool:
+        """False if training ends before it has scored `id_val` twice."""
+        train = self.settings.train
+        is_open = self.transforms and not train.max_steps
+        is_long = is_open or count_steps(self.summary.training_windows, train) > train.eval_every
+        return is_long and self.inputs.labelled("id_val")
+
+    def chooses_adapt_step(self, domain: str | None) -> bool:
+        recipe = finetune_recipe(self.settings.train, self.settings.adapt)
+        is_long = count_steps(self.summary.adapt_windows[domain], recipe) > recipe.eval_every
+        return is_long and self.inputs.labelled("ood_val", domain)
+
+    @property
     def trained_splits(self) -> tuple[str, ...]:
         return ("id_train", "ood_train") if self.settings.train.mix_ood else ("id_train",)
 
@@ -113,6 +187,10 @@ class RunSpec:
         """How it is computed, as far as that shows in a result."""
         numerics = [self.device, self.settings.precision]
         return [*numerics, "compiled"] if self.settings.compile else numerics
+
+    @property
+    def adapts(self) -> bool:
+        return self.settings.adapt.kind != "none" or self.settings.train.mix_ood > 0
 
     @property
     def probed(self) -> bool:
@@ -149,7 +227,9 @@ class RunSpec:
             for name, value in self.values.items()
             if name not in (*_PATHS, *ignored) and value != OMITTED.get(name, ...)
         }
-        return content_key([values, inputs])[:12]
+        needs = {name: record.digest for name, record in self.files.items()}
+        needs |= {name: spec.search_id for name, spec in self.arms.items()}
+        return content_key([values, inputs | ({"dependencies": needs} if needs else {})])[:12]
 
 
 def _label(path: object) -> object:

@@ -33,7 +33,8 @@ class ScoreStage(RunStage[ScoreMetadata]):
 
     def parameters(self) -> dict[str, object]:
         questions = self.run.inputs.questions[self.predict.split]
-        return {"predictions": self.predict, "questions": questions, "leaks": self.leaks}
+        scored = {"predictions": self.predict, "questions": questions, "leaks": self.leaks}
+        return {**scored, "languages": self.run.languages[self.predict.split]}
 
     def code(self) -> Code:
         return data_code("stages/score.py")
@@ -42,11 +43,12 @@ class ScoreStage(RunStage[ScoreMetadata]):
         questions, store = context.corpus(self.predict.split).questions, context.store
         predicted = store.path(context.stages[self.predict.role], PREDICTIONS)
         answers = pq.read_table(predicted)["answer"]
-        scores = questions.score(answers.to_pylist())
+        languages = self.run.languages[self.predict.split]
+        scores = questions.score(answers.to_pylist(), languages)
         if self.leaks:
             scores[np.load(store.path(self.leaks, "leaks.npy"))] = np.nan
         table = questions.table.select(["domain", "passage", "id"]).append_column("answer", answers)
         for name, column in zip(("f1", "em"), scores.T, strict=True):
             table = table.append_column(name, pa.array(column, mask=np.isnan(column)))
         pq.write_table(table, folder / "answers.parquet", compression="zstd")
-        return ScoreMetadata(domains=questions.by_domain(scores))
+        return ScoreMetadata(domains=questions.by_domain(scores), languages=languages)

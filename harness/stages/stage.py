@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar, Generic, TypeVar
+from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 from harness.stages.code import Code
 from harness.stages.context import RunContext
@@ -19,6 +19,14 @@ Found = Mapping[str, Record[Metadata] | None]
 """By stage id. None for a stage that was passed over, as there was no model for it to work on."""
 
 
+class Correction(NamedTuple):
+    """A further parameter, where release 0.1.0 gave a wrong result. Elsewhere its keys hold."""
+
+    name: str
+    value: object
+    reason: str
+
+
 class Stage(Generic[M, Context]):
     kind: ClassVar[str]
     trains: ClassVar[bool] = False
@@ -28,6 +36,9 @@ class Stage(Generic[M, Context]):
         """All that decides the result, as JSON-like data that may hold records and stages."""
         raise NotImplementedError
 
+    def corrections(self) -> list[Correction]:
+        return []
+
     def code(self) -> Code:
         raise NotImplementedError
 
@@ -35,20 +46,35 @@ class Stage(Generic[M, Context]):
         """Write the stage's files into the folder."""
         raise NotImplementedError
 
-    def key(self, found: Found) -> str:
-        """Hashes the parameters, with each record and each parent as its output's digest."""
+    def key(self, found: Found, as_before: list[str] | None = None) -> str:
+        """Hashes the parameters, with each record and each parent as its output's digest.
 
-        return self._hash(lambda parent, part: getattr(found[parent.id], part, None))
+        With `as_before` it is the key from before any correction, and the list gets the reasons.
+        """
+        return self._hash(lambda parent, part: getattr(found[parent.id], part, None), as_before)
 
-    def _hash(self, name: "Callable[[AnyStage, str], str | None]") -> str:
+    def _hash(
+        self, name: "Callable[[AnyStage, str], str | None]", as_before: list[str] | None = None
+    ) -> str:
         def plain(value: object) -> str | None:
             if isinstance(value, RunStage):
                 return name(value, "digest")
             if isinstance(value, KeyOf):
                 return name(value.stage, "key")
-            return value.digest if isinstance(value, Record) else str(value)
+            if not isinstance(value, Record):
+                return str(value)
+            if as_before is None or not value.replaced:
+                return value.digest
+            as_before.append(value.replaced.reason)
+            return value.replaced.digest
 
-        return content_key([self.kind, self.parameters()], plain)
+        parameters = self.parameters()
+        for correction in self.corrections():
+            if as_before is None:
+                parameters[correction.name] = correction.value
+            else:
+                as_before.append(correction.reason)
+        return content_key([self.kind, parameters], plain)
 
 
 @dataclass(frozen=True, eq=False)

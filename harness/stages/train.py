@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.methods.discriminators import discriminators_of
+from harness.stages import corrections
 from harness.stages.checkpoints import fit
 from harness.stages.code import Code, method_code
 from harness.stages.context import RunContext
@@ -12,7 +13,9 @@ from harness.stages.cost import Prices, Work
 from harness.stages.keys import keyed
 from harness.stages.question_types import TypesStage
 from harness.stages.run_spec import Pruned
-from harness.stages.stage import RunStage
+from harness.stages.saved_method import SAVED_METHOD, SavedMethod
+from harness.stages.stage import Correction, RunStage
+from harness.stages.transform import TransformStage
 from harness.store import roles
 from harness.store.metadata import TrainingMetadata
 from harness.training.trainer import Trainer
@@ -22,6 +25,8 @@ from harness.training.trainer import Trainer
 class TrainStage(RunStage[TrainingMetadata]):
     types: dict[str, TypesStage]
     """By split. Empty if the method needs none, or if the data brings its own."""
+    transformed: dict[str, TransformStage]
+    dependencies: dict[str, object]
     kind = "train"
     role = roles.TRAIN
     trains = True
@@ -29,7 +34,8 @@ class TrainStage(RunStage[TrainingMetadata]):
     def parameters(self) -> dict[str, object]:
         run, settings = self.run, self.run.settings
         typing, train = settings.question_types, keyed(settings.train)
-        return {
+        added = {"transformed": self.transformed, "dependencies": self.dependencies}
+        return {name: value for name, value in added.items() if value} | {
             "method": [settings.method, run.config.options, settings.probes],
             "head": [settings.head_depth, settings.head_width] if settings.head == "mlp" else None,
             "train": {n: v for n, v in train.items() if n != "epochs" or "max_steps" not in train},
@@ -42,8 +48,19 @@ class TrainStage(RunStage[TrainingMetadata]):
             "seed": run.seed,
         }
 
+    def corrections(self) -> list[Correction]:
+        run, domains = self.run, self.run.settings.train.domains
+        found = corrections.family_corrections(run.inputs) + corrections.head_corrections(run)
+        for split in run.trained_splits:
+            found += corrections.window_corrections(
+                run, split, domains if split == "id_train" else None
+            )
+        if run.chooses_checkpoint:
+            found += corrections.choice_corrections(run, "id_val", None)
+        return found
+
     def code(self) -> Code:
-        return method_code(self.run.config)
+        return method_code(self.run)
 
     def work(self, context: RunContext) -> Work:
         config, windows = self.run.config, context.training_windows
@@ -68,4 +85,8 @@ class TrainStage(RunStage[TrainingMetadata]):
 
         trainer = Trainer(method, run.settings.train, score and validate)
         chance = {name: math.log(d.classes) for name, d in discriminators_of(method).items()}
-        return fit(context, trainer, folder).model_copy(update={"chance": chance})
+        trained = fit(context, trainer, folder).model_copy(update={"chance": chance})
+        if not method.changes_model:
+            return trained
+        (folder / SAVED_METHOD).write_text(SavedMethod.of(context).model_dump_json(), "utf-8")
+        return trained.model_copy(update={"changes_model": True})

@@ -2,7 +2,7 @@
 
 import copy
 from functools import lru_cache
-from pathlib import Path
+from itertools import chain
 
 import torch
 from safetensors.torch import load_file
@@ -12,6 +12,7 @@ from harness.model.encoder import Encoder
 from harness.model.model import QAModel
 from harness.model.pretrained import quiet_transformers
 from harness.settings import Settings
+from harness.stages.run_spec import Inputs
 from harness.store.metadata import Metadata
 from harness.store.records import Record
 from harness.store.store import Store
@@ -20,14 +21,23 @@ WEIGHTS = "weights.safetensors"
 _pristine = lru_cache(maxsize=1)(Encoder.load)
 
 
-def build_model(folder: Path, settings: Settings, seed: int, device: str) -> QAModel:
-    """The pretrained encoder with a fresh head."""
+def build_model(
+    store: Store, inputs: Inputs, settings: Settings, seed: int, device: str
+) -> QAModel:
+    """The pretrained encoder, with its own span head if that is kept, and else a fresh one."""
     train = settings.train
     with quiet_transformers():
         rates = train.dropout, train.attention_dropout
-        loaded = _pristine(folder, settings.precision, *rates, settings.compile)
+        loaded = _pristine(
+            store.folder(inputs.encoder), settings.precision, *rates, settings.compile
+        )
     encoder = copy.deepcopy(loaded)
-    return QAModel(encoder, seed, head_widths(settings, encoder.width)).to(device)
+    model = QAModel(encoder, seed, head_widths(settings, encoder.width))
+    if inputs.head and encoder.neck:
+        load_into(encoder.neck, stored_weights(store, inputs.head, "neck"))
+    if inputs.head and inputs.keeps_head(settings):
+        load_into(model.head.out, stored_weights(store, inputs.head, "out"))
+    return model.to(device)
 
 
 def head_widths(settings: Settings, width: int) -> tuple[int, ...]:
@@ -42,7 +52,10 @@ def stored_weights(store: Store, record: Record[Metadata], part: str) -> dict[st
 
 
 def load_into(module: nn.Module, weights: dict[str, Tensor]) -> None:
-    """Set every parameter of the module. Its buffers stay as they are."""
+    """Set the parameters and buffers that `weights` names."""
     with torch.no_grad():
-        for name, parameter in module.named_parameters():
-            parameter.copy_(weights[name])
+        own = dict(chain(module.named_parameters(), module.named_buffers()))
+        for name, weight in weights.items():
+            if name not in own:
+                raise KeyError(f"the stored weight {name} has no place in the model")
+            own[name].copy_(weight)

@@ -3,9 +3,12 @@
 study.json       the manifest
 ledger.jsonl     a line whenever a run or a search trial changes; the last one counts
 progress.json    how far the running runs are
+logs/            each run's output
 """
 
+import fcntl
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -23,14 +26,14 @@ from pydantic import (
 
 from harness.errors import InputError
 from harness.store.files import write_text
-from harness.store.records import FORMAT, Record
+from harness.store.records import FORMAT, Record, content_key
 from harness.store.roles import Evaluation, RunStages
 
 Status = Literal["pending", "running", "done", "diverged", "pruned", "failed"]
 SCORED = ("done", "diverged")
 """The statuses of runs that count in a mean."""
 STAGE_NAMES = {"zero_shot": "zero-shot", "adapted": "adapted"}
-_Stages = Annotated[
+StagesField = Annotated[
     RunStages,
     GetPydanticSchema(lambda _, schema_of: schema_of(dict[str, Record])),  # type: ignore[type-arg]
     AfterValidator(RunStages),
@@ -75,6 +78,8 @@ class Manifest(BaseModel, frozen=True):
     """The study file after overrides."""
     versions: dict[str, str] = {}
     hardware: dict[str, str] = {}
+    caveats: tuple[str, ...] = ()
+    """What was noted before training, and a reader of the results should know too."""
     kept: dict[str, list[str]] = {}
     """By arm, the digests of the changed code under which the user kept its earlier results."""
 
@@ -96,7 +101,7 @@ class RunEntry(BaseModel, frozen=True):
     reused: bool = False
     seconds: float = 0.0
     error: str | None = None
-    stages: _Stages = Field(default_factory=RunStages)
+    stages: StagesField = Field(default_factory=RunStages)
 
 
 class TrialEntry(BaseModel, frozen=True):
@@ -174,15 +179,26 @@ class Ledger:
         with self._lines.open("a", encoding="utf-8") as stream:
             stream.write(entry.model_dump_json() + "\n")
 
+    def log_path(self, run: str) -> Path:
+        """`logs/ARM-seed0.log`. An arm's name that is no good file name gets a hash."""
+        arm, _, seed = run.rpartition("/")
+        plain = re.sub(r"[^\w.=,+\[\]-]|^[.-]", "_", arm).encode()[:150].decode(errors="ignore")
+        name = plain if plain == arm else f"{plain}-{content_key(arm)[:6]}"
+        return self.folder / "logs" / f"{name}-seed{seed}.log"
+
     def show_progress(self, progress: Progress) -> None:
         write_text(self.folder / "progress.json", progress.model_dump_json())
 
     def progress(self) -> Progress | None:
         """What the command that holds this folder is doing, or None if none does."""
         try:
-            with FileLock(self.folder / ".lock", timeout=0):
-                return None
-        except Timeout:
+            # Not through FileLock, which needs to write.
+            with (self.folder / ".lock").open("rb") as lock:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            return None
+        except FileNotFoundError:
+            return None
+        except BlockingIOError:
             path = self.folder / "progress.json"
             return Progress.model_validate_json(path.read_bytes()) if path.exists() else Progress()
 

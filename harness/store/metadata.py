@@ -6,7 +6,9 @@ from harness.model.template import Template
 
 
 class Metadata(BaseModel, frozen=True):
-    pass
+    def decisive(self) -> dict[str, object]:
+        """The part that enters the stage's digest, and so the keys of later stages."""
+        return self.model_dump(mode="json", exclude_unset=True)
 
 
 class EncoderMetadata(Metadata, frozen=True):
@@ -19,6 +21,15 @@ class EncoderMetadata(Metadata, frozen=True):
     shares_layers: bool = False
 
 
+class HeadMetadata(Metadata, frozen=True):
+    family: str
+    is_trained: bool
+    """The model was trained for extractive QA."""
+    can_keep: bool
+    """Its span head gives the same logits in a `QAModel`."""
+    has_dropout: bool
+
+
 class DomainCounts(BaseModel, frozen=True):
     questions: int
     passages: int
@@ -28,10 +39,17 @@ class DomainCounts(BaseModel, frozen=True):
     no_span: int
     sources: tuple[str, ...] = ()
     """The digests of the files that it was read from."""
+    language: str = "en"
+    """As its rows or its script show it."""
 
 
 class QuestionsMetadata(Metadata, frozen=True):
     domains: dict[str, DomainCounts]
+
+    def decisive(self) -> dict[str, object]:
+        """Without languages, which stand in the keys of just those stages that score."""
+        exclude = {"domains": {"__all__": {"language"}}}
+        return self.model_dump(mode="json", exclude_unset=True, exclude=exclude)
 
 
 class TokensMetadata(Metadata, frozen=True):
@@ -52,6 +70,8 @@ class TrainingMetadata(Metadata, frozen=True):
     """Each discriminator's loss when it guesses evenly."""
     heads: tuple[str, ...] = ()
     """After `head` adaptation, the domains that have one."""
+    changes_model: bool = False
+    """The weights fit only a model that the method's `__init__` has changed."""
 
 
 class ClassifierMetadata(TrainingMetadata, frozen=True):
@@ -73,6 +93,8 @@ class DomainScore(BaseModel, frozen=True):
 class ScoreMetadata(Metadata, frozen=True):
     domains: dict[str, DomainScore]
     """Those that have answers."""
+    languages: dict[str, str] = {}
+    """By domain, those that were not scored as English."""
 
 
 class ProbeScore(BaseModel, frozen=True):
@@ -92,6 +114,10 @@ class CheckpointMetadata(Metadata, frozen=True):
 BY_KIND: dict[str, type[Metadata]] = {
     "encoder": EncoderMetadata,
     "questions": QuestionsMetadata,
+    "head": HeadMetadata,
+    "file": Metadata,
+    "transform": QuestionsMetadata,
+    "predict": Metadata,
     "tokens": TokensMetadata,
     "leaks": LeaksMetadata,
     "classifier": ClassifierMetadata,

@@ -21,6 +21,13 @@ class File(BaseModel, frozen=True):
     digest: str
 
 
+class Replaced(BaseModel, frozen=True):
+    """What stood for a data stage before a change in how files are read."""
+
+    digest: str
+    reason: str
+
+
 class Record(BaseModel, Generic[M], frozen=True, serialize_by_alias=True):
     """One computed stage."""
 
@@ -36,6 +43,7 @@ class Record(BaseModel, Generic[M], frozen=True, serialize_by_alias=True):
     metadata: SerializeAsAny[M] = Field(alias="facts")
     sources: dict[str, str] | None = None
     """What `code` hashes, by file. None in a record of release 0.1.0."""
+    replaced: Replaced | None = None
 
     @field_validator("metadata", mode="before")
     @classmethod

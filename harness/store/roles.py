@@ -14,6 +14,7 @@ class Role(str, Generic[M]):
 
 
 ENCODER = Role[m.EncoderMetadata]("encoder")
+HEAD = Role[m.HeadMetadata]("head")
 LEAKS = Role[m.LeaksMetadata]("leaks")
 CLASSIFIER = Role[m.ClassifierMetadata]("classifier")
 TRAIN = Role[m.TrainingMetadata]("train")
@@ -26,6 +27,10 @@ def questions(split: str) -> Role[m.QuestionsMetadata]:
 
 def tokens(split: str) -> Role[m.TokensMetadata]:
     return Role(f"tokens/{split}")
+
+
+def transformed(split: str) -> Role[m.QuestionsMetadata]:
+    return Role(f"transform/{split}")
 
 
 def types(split: str) -> Role[m.TypesMetadata]:
@@ -55,7 +60,8 @@ class RunStages(dict[str, Record[m.Metadata]]):
     @property
     def adapted(self) -> dict[str | None, Record[m.TrainingMetadata]]:
         """By domain if each was fine-tuned alone, or else under None."""
-        domains = [role.partition("/")[2] or None for role, r in self.items() if r.kind == "adapt"]
+        parts = (role.partition("/") for role in self)
+        domains = [domain or None for kind, _, domain in parts if kind == "adapt"]
         return {domain: self[adapt(domain)] for domain in domains}
 
     @property

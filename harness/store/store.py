@@ -8,6 +8,7 @@ A remote store is mirrored file by file in a local cache, so readers always get 
 """
 
 import json
+import re
 import shutil
 import tempfile
 import time
@@ -24,6 +25,10 @@ from harness.errors import InputError
 from harness.store.files import cache_folder, replacing, write_text
 from harness.store.metadata import Metadata
 from harness.store.records import FORMAT, M, Record, content_key, describe_file, is_bulky
+
+KEY = "[0-9a-f]{24}"
+OWN_NAME = "[a-z]+-(?:[0-9a-f]{24}|[0-9a-f]{32})"
+"""That of a lock or a temporary file: what it is for, and a key or a UUID."""
 
 
 class Damaged(InputError):
@@ -57,7 +62,7 @@ class Store:
         if not marker:
             return False
         try:
-            version = json.loads(marker)["format"]
+            version = int(json.loads(marker)["format"])
         except (ValueError, KeyError, TypeError):
             raise InputError(
                 f'{self.uri}/format.json is damaged: it should hold {{"format": {FORMAT}}}.'
@@ -71,6 +76,7 @@ class Store:
 
     def create(self) -> "Store":
         if not self.exists():
+            self._check_empty()
             self._fs.create_dir(self._root)
             self.write("format.json", json.dumps({"format": FORMAT}))
         return self
@@ -104,8 +110,7 @@ class Store:
             metadata = compute(Path(folder))
             seconds = time.perf_counter() - began + earlier_seconds
             files = {path.name: describe_file(path) for path in sorted(Path(folder).iterdir())}
-            facts = metadata.model_dump(mode="json", exclude_unset=True)
-            digest = content_key([facts, {name: file.digest for name, file in files.items()}])
+            digest = content_key([metadata.decisive(), {n: f.digest for n, f in files.items()}])
             record: Record[M] = Record(
                 kind=kind, key=key, digest=digest, code=code, seconds=seconds, files=files,
                 facts=metadata, sources=sources,
@@ -154,7 +159,8 @@ class Store:
         """Whether a study or a stage holds a lock, as far as this machine can see."""
         try:
             for path in self.local.glob("locks/*"):
-                FileLock(path).acquire(timeout=0).lock.release()
+                if re.fullmatch(OWN_NAME, path.name):
+                    FileLock(path).acquire(timeout=0).lock.release()
         except Timeout:
             return True
         return False
@@ -192,6 +198,18 @@ class Store:
                 self._fs.delete_file(target)
         if self.is_remote:
             shutil.rmtree(self.local / inside, ignore_errors=True)
+
+    def _check_empty(self) -> None:
+        if self._fs.get_file_info(self._root).is_file:
+            raise InputError(f"the store {self.uri} is a file.")
+        found = self._fs.get_file_info(fs.FileSelector(self._root, allow_not_found=True))
+        names = (info.base_name for info in found if info.base_name != "lost+found")
+        # Another command may have made the store meanwhile.
+        if (others := sorted(n for n in names if not n.startswith("."))) and not self.exists():
+            raise InputError(
+                f"{self.uri} is not a store, and is not empty: it holds {others[0]}. Give --store "
+                "a folder of its own."
+            )
 
     def _local(self, inside: str) -> Path:
         if self.is_remote and inside.endswith(("/weights.safetensors", "/state.pt")):

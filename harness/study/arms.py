@@ -1,17 +1,19 @@
 """From a study's `arms` and `ablate` to one arm for each configuration or search."""
 
+import json
 import math
 import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import reduce
 from itertools import combinations, product
 
 from harness.errors import InputError, unknown
-from harness.methods.registry import Plugin, methods
+from harness.methods.plugins import Plugin
+from harness.methods.registry import methods
 from harness.settings import Settings
 from harness.store.ledger import ArmInfo
 from harness.study.design import Design, listed
@@ -30,6 +32,15 @@ class Arm:
     """A fixed arm's one configuration, or a searched arm's extremes."""
     start: tuple[dict[str, object], ...] = ()
     """Values for a search to try first."""
+    varied: dict[str, str] = field(default_factory=dict)
+    """For each of its grids and ranges, the part of the study that gives it."""
+
+    @property
+    def followed(self) -> set[str]:
+        """The settings that others follow, or have as a condition."""
+        ranges = [value for value in self.space.given.values() if isinstance(value, Range)]
+        ties = {r.values[0] for r in ranges if r.kind == "same_as"}
+        return ties | {name for varied in ranges for name in varied.when}
 
 
 @dataclass(frozen=True)
@@ -75,7 +86,8 @@ def expand(design: Design, shared: dict[str, object], plugins: tuple[Plugin, ...
     arms = []
     for family in families:
         with within(f"arm {family.name}"):
-            arms += _grid_points(family, spaces[family.name])
+            base = next(f for f in families if f.name == (family.base or family.name))
+            arms += _grid_points(family, base, spaces[family.name])
     name, count = Counter(arm.info.name for arm in arms).most_common(1)[0]
     if count > 1:
         raise InputError(f"two arms are named {name!r}.")
@@ -128,7 +140,9 @@ def _method_named(arm: str, plugins: tuple[Plugin, ...]) -> str | None:
     words -= {Settings.method, "linear", "mlp"}
     first = re.split("[^a-z]", arm.lower())[0]
     shortened = len(first) > 2 and any(word.startswith(first) for word in words)
-    if shortened or get_close_matches(first, words, cutoff=0.8):
+    # Real words are often a letter away from a short one, as `null` is from `nll`.
+    misspelt = get_close_matches(first, [word for word in words if len(word) > 3], cutoff=0.8)
+    if first in words or shortened or misspelt:
         raise InputError(
             f"its name suggests a method, but it would train the {Settings.method}. Set its "
             f"method to one of {', '.join(methods(plugins))}."
@@ -162,10 +176,17 @@ def _check_size(design: Design, spaces: list[Space]) -> None:
         )
 
 
-def _grid_points(family: _Family, space: Space) -> list[Arm]:
+def _owner(name: str, family: _Family, base: _Family, space: Space) -> str:
+    if name not in family.own and isinstance(space.given.get(name), Range):
+        return "the study"
+    return f"arm {base.name if family.own.get(name) == base.own.get(name) else family.name}"
+
+
+def _grid_points(family: _Family, base: _Family, space: Space) -> list[Arm]:
     ranges = space.ranges()
     grids = {name: r.values for name, r in ranges.items() if r.kind == "grid"}
     arms: dict[str, Arm] = {}
+    labels: Counter[str] = Counter()
     for values in product(*grids.values()):
         point = dict(zip(grids, values, strict=True))
         fixed = space.fixing(point)
@@ -174,7 +195,12 @@ def _grid_points(family: _Family, space: Space) -> list[Arm]:
         # A grid that does not apply, such as λ for a baseline, makes no further arms.
         point = {name: value for name, value in point.items() if name in reached}
         searched = {name: ranges[name] for name in reached - grids.keys()}
+        if (identity := json.dumps(point, sort_keys=True)) in arms:
+            continue
         label = ",".join(f"{name}={_spelt(value)}" for name, value in point.items())
+        labels[label] += 1
+        if labels[label] > 1:  # Such as two mappings of data with the same files.
+            label += f"#{labels[label]}"
         info = ArmInfo(
             name=f"{family.name}[{label}]" if point else family.name,
             family=family.name,
@@ -186,7 +212,10 @@ def _grid_points(family: _Family, space: Space) -> list[Arm]:
         if family.tune and not searched:
             raise InputError("tune has nothing to search, as the arm fixes all that it would vary.")
         configs = tuple(config for config, _ in corners)
-        arms[info.name] = Arm(info, fixed, configs, _start_points(family.start, searched, space))
+        owners = {name: _owner(name, family, base, space) for name in (*point, *searched)}
+        arms[identity] = Arm(
+            info, fixed, configs, _start_points(family.start, searched, space), owners
+        )
     return list(arms.values())
 
 

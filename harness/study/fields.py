@@ -27,9 +27,10 @@ class Setting:
 
     @property
     def default(self) -> object:
-        if self.field.default_factory is not dataclasses.MISSING:
+        # Not `is MISSING`, which a class that was pickled has only a copy of.
+        if callable(self.field.default_factory):
             return self.field.default_factory()
-        if self.field.default is dataclasses.MISSING:
+        if isinstance(self.field.default, type(dataclasses.MISSING)):
             raise InputError(f"{self.name} has no default, so it must be set.")
         return self.field.default
 

@@ -1,5 +1,6 @@
 """Study files as plain data: finding them, parsing them, and `--set`."""
 
+import json
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from ruamel.yaml.constructor import DuplicateKeyError, SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
+from harness.data.sources import is_suite
 from harness.errors import InputError, unknown
 
 MAX_BYTES = 200_000
@@ -87,8 +89,12 @@ def _expanded_size(node: Node, sizes: dict[int, int]) -> int:
 def _plain(value: object) -> object:
     """A copy in which aliases share nothing, so that an override changes one place only."""
     if isinstance(value, dict):
-        return {str(key): _plain(item) for key, item in value.items()}
+        return {_as_written(key): _plain(item) for key, item in value.items()}
     return [_plain(item) for item in value] if isinstance(value, list) else value
+
+
+def _as_written(key: object) -> str:
+    return json.dumps(key) if isinstance(key, bool | None) else str(key)
 
 
 def apply_overrides(study: dict[str, object], overrides: Iterable[str]) -> None:
@@ -121,6 +127,8 @@ def _anchored(value: object, keys: list[str]) -> object:
         return {key: _anchored(item, [*keys, *key.split(".")]) for key, item in value.items()}
     if isinstance(value, list):
         return [_anchored(item, keys) for item in value]
-    if not isinstance(value, str) or _PATH_KEYS.isdisjoint(keys) or value in ("demo", "robustqa"):
+    if not isinstance(value, str) or _PATH_KEYS.isdisjoint(keys):
+        return value
+    if "data" in keys and is_suite(value, Path()):
         return value
     return str(Path(value).resolve()) if Path(value).exists() else value

@@ -2,16 +2,18 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from difflib import get_close_matches
 from pathlib import Path
-from tokenize import open as open_source
 
 from harness.errors import InputError, unknown
-from harness.methods.registry import Plugin
+from harness.methods.plugins import Plugin
+from harness.methods.registry import methods
+from harness.settings import Settings
 from harness.study.arms import Arm, expand, within
 from harness.study.design import Design, listed, validate
 from harness.study.files import apply_overrides, find_study, read_study
+from harness.study.plugins import read_plugin
 from harness.study.space import flatten, known_settings
 
 
@@ -37,27 +39,37 @@ class Study:
         return len(self.arms) * len(self.seeds) + searched * (self.design.search.budget or 20)
 
 
-def load_study(source: str | Path | Mapping[str, object], overrides: Iterable[str] = ()) -> Study:
-    """`source` is a file, a shipped study's name, or a study's contents."""
+def load_study(
+    source: str | Path | Mapping[str, object],
+    overrides: Iterable[str] = (),
+    plugins: Iterable[str | Path | type] = (),
+) -> Study:
+    """`source` is a file, a shipped study's name, or a study's contents, to which `plugins` add."""
+    added = [p if isinstance(p, type) else str(Path(p).expanduser().resolve()) for p in plugins]
     if isinstance(source, Mapping):
-        path, given = Path("study"), json.loads(json.dumps(dict(source), default=str))
+        contents = dict(source)
+        if isinstance(named := contents.get("plugins"), list | tuple):
+            added += [plugin for plugin in named if isinstance(plugin, type)]
+            contents["plugins"] = [plugin for plugin in named if not isinstance(plugin, type)]
+        path, given = Path("study"), json.loads(json.dumps(contents, default=str))
     else:
         path = find_study(source)
         given = read_study(path)
     apply_overrides(given, overrides)
     with within(str(path)):
-        return _checked(given, path.stem, path.parent.resolve())
+        return _checked(given, path.stem, path.parent.resolve(), added)
 
 
-def _checked(given: dict[str, object], stem: str, base: Path) -> Study:
+def _checked(given: dict[str, object], stem: str, base: Path, added: list[str | type]) -> Study:
     parts = {k: v for k, v in given.items() if k in Design.model_fields and v is not None}
     design = validate(Design, parts)
-    plugins = tuple(_plugin(base / Path(name).expanduser()) for name in design.plugins)
+    plugins = tuple(read_plugin(plugin, base) for plugin in (*design.plugins, *added))
+    _check_option_names(plugins)
     known = known_settings(plugins)
     settings = {key: value for key, value in given.items() if key not in Design.model_fields}
     names = {name.split(".")[0] for name in known}
-    for key in settings.keys() - names:
-        if get_close_matches(key, Design.model_fields):
+    for key in settings:
+        if key.partition(".")[0] not in names and get_close_matches(key, Design.model_fields):
             raise unknown("setting", key, [*Design.model_fields, *names])
     arms = expand(design, flatten(settings, known), plugins)
 
@@ -73,9 +85,15 @@ def _checked(given: dict[str, object], stem: str, base: Path) -> Study:
     return Study(design.name or stem, base, design, tuple(arms), reference, given)
 
 
-def _plugin(path: Path) -> Plugin:
-    try:
-        with open_source(path) as file:
-            return Plugin(str(path), file.read())
-    except (OSError, SyntaxError, UnicodeDecodeError) as error:
-        raise InputError(f"plugins: cannot read {path}: {error}") from None
+def _check_option_names(plugins: tuple[Plugin, ...]) -> None:
+    """The study would take such an option for its own key, and the method would never see it."""
+    taken = {
+        *(field.name for field in fields(Settings)),
+        *Design.model_fields,
+        "tune",
+        "start",
+        "seed",
+    }
+    for name, method in methods(plugins).items():
+        for option in sorted(taken & {field.name for field in fields(method.Options)}):
+            raise InputError(f"{name}: the option name {option!r} is the harness's own. Rename it.")

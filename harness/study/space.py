@@ -6,7 +6,8 @@ from typing import Any
 
 from harness.errors import InputError, unknown
 from harness.methods.base import Method
-from harness.methods.registry import Plugin, methods
+from harness.methods.plugins import Plugin
+from harness.methods.registry import methods
 from harness.settings import Settings
 from harness.study.fields import Setting, build, settings_of
 
@@ -100,7 +101,9 @@ def _places_of(name: str, known: Mapping[str, Setting]) -> list[str]:
 
 
 def _parse_range(name: str, value: object, known: Mapping[str, Setting]) -> object:
-    if not isinstance(value, dict) or (name == "data" and set(KINDS).isdisjoint(value)):
+    if not isinstance(value, dict) or (
+        name in ("data", "language") and set(KINDS).isdisjoint(value)
+    ):
         return value
     for key in value.keys() - {*KINDS, "when"}:
         raise unknown(f"kind of range for {name}:", key, KINDS)
@@ -138,6 +141,8 @@ class Space:
     plugins: tuple[Plugin, ...] = ()
     tuned_except: frozenset[str] | None = None
     """With `tune: true`, the settings that the arm fixes itself."""
+    point: dict[str, object] = field(default_factory=dict)
+    """The one value that is left of each grid."""
 
     def method_names(self) -> tuple[str, ...]:
         given = self.given.get("method", Settings.method)
@@ -160,9 +165,7 @@ class Space:
 
     def fixing(self, point: dict[str, object]) -> "Space":
         """With these grids cut down to one value each."""
-        grids = {n: r for n, r in self.given.items() if n in point and isinstance(r, Range)}
-        given = {name: replace(grid, values=(point[name],)) for name, grid in grids.items()}
-        return replace(self, given=self.given | given)
+        return replace(self, given=_cut(self.given, point), point=point)
 
     def resolve(self, pick: Pick) -> Config:
         """One configuration. `pick` is asked for each range that the configuration reaches."""
@@ -231,7 +234,13 @@ class Space:
         if not isinstance(lr := given.get("train.lr", Settings.train.lr), Range):
             rate = build(Settings, {"train.lr": fields["train.lr"].check(lr)}).train.lr
             defaults.setdefault("train.lr", Range("log_uniform", (rate / 3, rate * 3)))
-        return given | {k: v for k, v in defaults.items() if k not in self.tuned_except}
+        kept = self.tuned_except | {key for key, value in given.items() if isinstance(value, Range)}
+        return given | _cut({k: v for k, v in defaults.items() if k not in kept}, self.point)
+
+
+def _cut(settings: dict[str, object], point: dict[str, object]) -> dict[str, object]:
+    grids = {n: r for n, r in settings.items() if n in point and isinstance(r, Range)}
+    return settings | {name: replace(grid, values=(point[name],)) for name, grid in grids.items()}
 
 
 def _reaching(values: dict[str, object], ranges: dict[str, Range]) -> dict[str, object]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from harness.methods.base import NoOptions, Setup
+from harness.methods.base import Method, NoOptions, Setup
 from harness.methods.baseline import Baseline
 from harness.methods.maml import Features, Weights, inner_loop
 from harness.model.decoding import Tick
@@ -32,11 +32,16 @@ def finetune_recipe(train: Train, adapt: Adapt) -> Train:
 
 
 def finetuner(
-    model: QAModel, windows: Windows, recipe: Train, seed: int, validate: Callable[[], float] | None
+    model: QAModel,
+    windows: Windows,
+    recipe: Train,
+    seed: int,
+    validate: Callable[[], float] | None,
+    attached: Method | None = None,
 ) -> Trainer:
     """A trainer for plain L_QA on the new domains' windows."""
     setup = Setup(model, windows, seed, count_steps(len(windows), recipe))
-    return Trainer(Baseline(NoOptions(), setup), recipe, validate, name="adapt")
+    return Trainer(Baseline(NoOptions(), setup), recipe, validate, "adapt", attached)
 
 
 def support_sets(

@@ -1,4 +1,4 @@
-"""The one training loop. It knows nothing of any method but its losses."""
+"""The one training loop. It knows nothing of any method but its update."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -9,9 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from harness.methods.base import Method
+from harness.methods.base import Losses, Method
 from harness.model.batch import Batch
-from harness.model.streams import seeded
+from harness.model.streams import all_seeded
 from harness.settings import Train
 from harness.training.averaging import Average
 from harness.training.sampler import BatchSampler
@@ -35,7 +35,8 @@ class Trainer:
     """Trains `method.setup.model`, and leaves it at its best checkpoint.
 
     `validate` gives the model's F1 as it stands. Without it the last checkpoint counts as best.
-    `name` keeps the random streams of one stage apart from another's.
+    `name` keeps the random streams of one stage apart from another's. `attached` is an earlier
+    method that has changed the model, and whose parameters the model may use.
     """
 
     def __init__(
@@ -44,13 +45,18 @@ class Trainer:
         train: Train,
         validate: Callable[[], float] | None = None,
         name: str = "train",
+        attached: Method | None = None,
     ) -> None:
         self.setup, self.train, self.name = method.setup, train, name
         self.model, self.method = self.setup.model, method.to(self.setup.model.device)
         self.history = History()
         self._validate = validate
         self._order = BatchSampler(self.setup.windows, train, self.setup.seed, name)
-        self._both = nn.ModuleDict({"model": self.model, "method": method})
+        owner = self._owner = attached or method
+        self._both = nn.ModuleDict({"model": self.model, "method": owner})
+        self._frozen = frozen_parameters(owner)
+        for parameter in self._frozen:
+            parameter.requires_grad_(False)
         self._best: dict[str, Tensor] = {}
         self._unread: list[dict[str, Tensor]] = []
         self._read_every = min(max(self.setup.steps // 100, 1), 50)
@@ -59,25 +65,33 @@ class Trainer:
 
         # AdamW treats each parameter alone, so a group is as good as an optimiser of its own.
         qa = list(self.model.parameters())
+        own = [p for name, p in self._both.named_parameters() if name.startswith("method.")]
         groups: list[dict[str, Any]] = [
             {"params": [p for p in qa if p.ndim > 1], "weight_decay": train.weight_decay},
             {"params": [p for p in qa if p.ndim <= 1]},
-            {"params": list(method.parameters()), "lr": method.own_lr() or train.lr},
+            {"params": own, "lr": owner.own_lr() or train.lr},
         ]
         self._optimiser = torch.optim.AdamW(
             groups, lr=train.lr, eps=train.eps, weight_decay=0.0, fused=True
         )
+        self._parameter_count = len(qa) + len(own)
         self._peak_rates = [group["lr"] for group in self._optimiser.param_groups]
+        if clip := train.clip:
+
+            def before_step(*_: object) -> None:
+                nn.utils.clip_grad_norm_(qa, clip, foreach=True)
+
+            self._optimiser.register_step_pre_hook(before_step)
 
     def run(self) -> Iterator[Batch]:
         """Train to the end, yielding each step's batch at a moment when `state` can be saved."""
         history, last = self.history, self.setup.steps
-        self._both.train()
+        self.model.train()
         while not history.diverged:
             due = history.step == last or history.step % self.train.eval_every == 0
             if due and history.judged < history.step:
                 with self._average.applied() if self._average else nullcontext():
-                    self._judge()
+                    self._consider_checkpoint()
             elif history.step == last:
                 break
             else:
@@ -89,37 +103,42 @@ class Trainer:
     def step(self) -> Batch:
         step = self.history.step
         batch = Batch(self.setup.windows[self._order.rows(step)], self.model.device)
-        with (
-            seeded(self.setup.seed, f"{self.name} dropout", step, device=batch.device),
-            self.model.encoder.autocast(),
-        ):
-            losses = self.method.losses(batch, self.model.encoder(batch), step)
-        # The objective and the method's own losses reach disjoint parameters.
         self._optimiser.zero_grad()
-        sum(losses.own.values(), losses.objective).backward()
-        if self.train.clip:
-            nn.utils.clip_grad_norm_(self.model.parameters(), self.train.clip, foreach=True)
         for group, peak in zip(self._optimiser.param_groups, self._peak_rates, strict=True):
             group["lr"] = peak * rate_factor(step, self.setup.steps, self.train.warmup)
-        self._optimiser.step()
+        with all_seeded(self.setup.seed, f"{self.name} dropout", step, device=batch.device):
+            losses = self.method.update(
+                self.method.transform_batch(batch, step), step, self._optimiser
+            )
+        if not isinstance(losses, Losses):
+            raise TypeError(f"a method's losses and update must return Losses, not {losses!r:.40}")
         if self._average:
             self._average.update(step + 1)
 
         named = {"objective": losses.objective, "qa": losses.qa} | losses.own
         self._unread.append({name: loss.detach() for name, loss in named.items()})
+        if step == 0 and len(list(self._both.parameters())) != self._parameter_count:
+            raise TypeError(
+                "a method must make its parameters in __init__, or they are not trained"
+            )
         self.history.step += 1
         if self.history.step % self._read_every == 0:
             self._read_losses()
         return batch
 
     def weights(self) -> dict[str, Tensor]:
-        """The parameters of the model and the method, as they stand."""
-        return {name: weight.detach() for name, weight in self._both.named_parameters()}
+        """The parameters of the model and the method as they stand, without a frozen teacher's."""
+        named = self._both.named_parameters()
+        weights = {name: weight.detach() for name, weight in named if weight not in self._frozen}
+        if self._owner.changes_model:  # Its masks, or its running statistics.
+            weights |= dict(self._both.named_buffers())
+        return weights
 
     def state(self) -> dict[str, Any]:
         return {
             "modules": self._both.state_dict(),
             "optimiser": self._optimiser.state_dict(),
+            "own": {name: own.state_dict() for name, own in self._own_optimisers().items()},
             "history": asdict(self.history),
             "best": self._best,
             "average": self._average.weights if self._average else [],
@@ -129,6 +148,8 @@ class Trainer:
     def restore(self, state: dict[str, Any]) -> None:
         self._both.load_state_dict(state["modules"])
         self._optimiser.load_state_dict(state["optimiser"])
+        for name, own in self._own_optimisers().items():
+            own.load_state_dict(state["own"][name])
         self.history = History(**state["history"])
         self._best = state["best"]
         if self._average:
@@ -137,6 +158,12 @@ class Trainer:
             {name: loss.to(self.model.device) for name, loss in losses.items()}
             for losses in state["unread"]
         ]
+
+    def _own_optimisers(self) -> dict[str, torch.optim.Optimizer]:
+        """Those that the method holds as attributes."""
+        parts = ((name, vars(part)) for name, part in self.method.named_modules())
+        named = {f"{name}.{key}": value for name, values in parts for key, value in values.items()}
+        return {n: value for n, value in named.items() if isinstance(value, torch.optim.Optimizer)}
 
     def _read_losses(self) -> None:
         """Bring losses to the host. Doing it every step would make a GPU wait."""
@@ -149,7 +176,7 @@ class Trainer:
                 self.history.diverged = True
         self._unread = []
 
-    def _judge(self) -> None:
+    def _consider_checkpoint(self) -> None:
         """Keep the current weights if they are finite and the best so far."""
         history = self.history
         self._read_losses()
@@ -168,6 +195,13 @@ class Trainer:
             weights = {} if is_last and not self._average else self.weights()
             self._best = {name: weight.to("cpu", copy=True) for name, weight in weights.items()}
         history.judged = history.step
+
+
+def frozen_parameters(method: Method) -> set[nn.Parameter]:
+    """Those of the submodules that the method left in eval mode, but for the model's own."""
+    parts = (part for part in method.modules() if not part.training)
+    frozen = {parameter for part in parts for parameter in part.parameters(recurse=False)}
+    return frozen - set(method.setup.model.parameters())
 
 
 def rate_factor(step: int, steps: int, warmup: float | None) -> float:

@@ -33,7 +33,7 @@ class Study:
             for place, domain in enumerate(domains)
             for i in range(questions)
         )
-        self._shared = {}
+        self._shared, self._count = {}, 0
 
     def put(self, kind, files=(), **facts):
         def compute(folder):
@@ -41,7 +41,7 @@ class Study:
                 (frame.write_ipc if name.endswith("arrow") else frame.write_parquet)(folder / name)
             return BY_KIND[kind].model_validate(facts)
 
-        self._count = getattr(self, "_count", 0) + 1
+        self._count += 1
         return self.store.put(kind, str(self._count), "code", compute)
 
     def shared(self, data):
@@ -65,6 +65,8 @@ class Study:
         )
         means = answers.drop_nulls("f1").group_by("domain").agg(pl.mean("f1", "em"), pl.len())
         domains = {d: {"f1": f, "em": e, "questions": n} for d, f, e, n in sorted(means.rows())}
+        # Runs that score the same are still other runs.
+        answers = answers.with_columns(made=self._count)
         return self.put("score", {"answers.parquet": answers}, domains=domains)
 
     def arm(self, name, **info):

@@ -6,7 +6,7 @@ import harness
 from harness.analysis.findings import Findings
 from harness.analysis.results import combine
 from harness.errors import InputError
-from tests.analysis.studies import Study
+from tests.analysis.studies import TYPES, Study
 
 
 def test_answers_hold_every_question_and_feed_compare(tmp_path):
@@ -47,7 +47,12 @@ def test_an_unlabelled_split_has_answers_and_no_scores(tmp_path):
 def test_questions_without_types_of_their_own_take_the_model_labelled_ones(tmp_path):
     study = Study(tmp_path, types=False)
     labels = study.questions.select("id", "domain", type=pl.lit("DESC"))
-    study.run("a", 0, 50, stages={"types/id_val": study.put("types", {"types.parquet": labels})})
+    study.run(
+        "a",
+        0,
+        50,
+        stages={"types/id_val": study.put("types", {"types.parquet": labels}, classes=TYPES)},
+    )
     types = study.results().questions.group_by("split").agg(pl.col("type").unique())
     assert dict(types.rows()) == {"id_val": ["DESC"], "ood_val": [None], "ood_test": [None]}
 
@@ -88,10 +93,11 @@ def test_combined_studies_pool_a_shared_arm_and_tell_namesakes_apart(tmp_path):
 
 
 def test_grid_points_pool_one_by_one_and_runs_of_other_code_do_not(tmp_path):
-    first = Study(tmp_path / "first").runs("g[x=1]", [50]).runs("mine", [60])
+    first = Study(tmp_path / "first").runs("g[x=1]", [50])
+    first.runs("mine", [60], stages={"train": first.training()})
     second = Study(tmp_path / "second").runs("g[x=1]", [50, 52]).runs("g[x=2]", [1, 2])
-    changed = second.score(10).model_copy(update={"code": "other"})
-    second.runs("mine", [10, 10], stages={"adapted/ood_test": changed})
+    changed = second.training().model_copy(update={"code": "other"})
+    second.runs("mine", [10, 10], stages={"train": changed})
     runs = combine([first.results(), second.results()], tmp_path / "both").runs
     counts = {"g[x=1]": 2, "g[x=2]": 2, "first/mine": 1, "second/mine": 2}
     assert dict(runs["arm"].value_counts().rows()) == counts

@@ -1,22 +1,15 @@
 """Whole studies through the command line, on a real local Ray."""
 
-import json
 import os
-import platform
 import shutil
-import tomllib
 
 import polars as pl
 import psutil
 import pytest
-import torch
-from transformers import AutoModelForQuestionAnswering, AutoTokenizer
 
 import harness
-from harness.engine.forecast import Forecast
-from harness.engine.heap import Heap
 from tests.faults import survivors
-from tests.support import ROOT, LocalStudy, finish, start, wait_until, write_study
+from tests.support import ROOT, finish, start, stock_answers, table_answers, wait_until, write_study
 
 METHODS = ["baseline", "adversarial", "friendly-kl", "friendly-nll", "maml-linear", "maml-mlp"]
 
@@ -29,7 +22,11 @@ def ran(toy_study, tmp_path_factory):
     arms = {name: {"method": name} for name in METHODS}
     arms["[b]dro"] = {"method": "group-dro", "tune": True}
     study = toy_study(
-        seeds=2, arms=arms, plugins=["group_dro.py"], search={"configs": 3, "seeds": 2}
+        seeds=2,
+        resources={"cpus": 1},
+        arms=arms,
+        plugins=["group_dro.py"],
+        search={"configs": 3, "seeds": 2},
     )
     study["wandb"] = {"project": "tests", "mode": "offline"}
     write_study(folder, study)
@@ -76,7 +73,8 @@ def test_every_method_ends_in_the_table_and_the_parquet_files(ran):
 
 def test_the_terminal_has_none_of_rays_chatter(ran):
     assert all(
-        line.startswith("done: ") or "runs ended" in line for line in ran[1]["err"].splitlines()
+        line.startswith(("done: ", "note: ")) or "runs ended" in line
+        for line in ran[1]["err"].splitlines()
     )
     assert "Trial" not in ran[1]["out"]
 
@@ -111,24 +109,6 @@ def test_plan_counts_what_more_seeds_would_add_and_warns_of_a_small_disk(copy, c
     assert "Warning: only 0 MB of disk is free" in output
 
 
-def test_the_forecast_counts_mamls_support_sets_and_inner_loop(toy_study, tmp_path):
-    cheapest_first = {
-        "no-inner-loop": {"method": "maml-linear", "inner_steps": 0},
-        "recycled": {"method": "maml-linear", "support": "recycled"},
-        "exact": {"method": "maml-linear"},
-        "mlp": {"method": "maml-mlp"},
-    }
-    scheduler = LocalStudy(toy_study(arms=cheapest_first), tmp_path).scheduler
-    flops = [Forecast(scheduler).work(run.missing[0]).flops for run in scheduler.queue]
-    assert len(flops) == 4
-    assert flops == sorted(set(flops))
-
-
-def test_the_version_is_the_packages(cli):
-    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    assert cli("--version").split() == [project["name"], project["version"]]
-
-
 @pytest.mark.parametrize(
     "command", [["--help"], ["status", "runs/study"], ["report", "runs/study"]]
 )
@@ -141,8 +121,7 @@ def test_light_commands_import_neither_torch_nor_ray(command, copy, tmp_path):
 
 
 def stored_answers(out, arm, stage):
-    rows = harness.load_results(out).answers.filter(arm=arm, seed=0, stage=stage, split="ood_test")
-    return dict(rows["id", "answer"].rows())
+    return table_answers(harness.load_results(out), arm=arm, stage=stage)
 
 
 @pytest.mark.parametrize("arm", ["adversarial", "maml-mlp"])
@@ -154,19 +133,8 @@ def test_predict_gives_a_stored_runs_own_answers(arm, copy, cli, toy_files, tmp_
 
 def test_an_export_loads_in_stock_transformers_and_answers_as_the_run_did(copy, cli, toy_files):
     cli("export", copy, "friendly-kl")
-    model = AutoModelForQuestionAnswering.from_pretrained(copy / "export/friendly-kl")
-    tokenizer = AutoTokenizer.from_pretrained(copy / "export/friendly-kl")
-    expected = stored_answers(copy, "friendly-kl", "adapted")
-    for line in (toy_files / "data/ood_test/fable.jsonl").read_text().splitlines():
-        context, (question, _) = json.loads(line).values()
-        inputs = tokenizer(question["question"], context, return_tensors="pt")
-        output = model(**inputs)
-        inside = torch.tensor([part == 1 for part in inputs.sequence_ids()])
-        allowed = (inside[:, None] & inside).triu().tril(29)
-        spans = (output.start_logits.T + output.end_logits).masked_fill(~allowed, -torch.inf)
-        first, last = divmod(spans.argmax().item(), len(inside))
-        answer = context[inputs.token_to_chars(first).start : inputs.token_to_chars(last).end]
-        assert answer == expected[question["id"]]
+    found = stock_answers(copy / "export/friendly-kl", toy_files / "data/ood_test/fable.jsonl")
+    assert found.items() <= stored_answers(copy, "friendly-kl", "adapted").items()
 
 
 def test_export_and_predict_say_what_they_cannot_do(copy, cli, toy_files):
@@ -202,10 +170,39 @@ def test_a_folder_of_the_users_own_files_is_not_overwritten(toy_study, cli, tmp_
     assert (tmp_path / "report.md").read_text() == "My paper"
 
 
-@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc's heap is trimmed")
-def test_a_worker_gives_the_holes_in_its_heap_back():
-    blocks = [b"x" * 60_000 for _ in range(2000)]
-    del blocks[::2]
-    before = psutil.Process().memory_info().rss
-    Heap(every_seconds=0).trim_if_due()
-    assert before - psutil.Process().memory_info().rss > 40e6
+def test_the_local_executor_gives_rays_results(copy, tmp_path):
+    on_ray = harness.load_results(copy)
+    fixed = ["wandb=null", "arms.[b]dro.tune=false"]
+    local = harness.run("study.yaml", "here", store="s", overrides=fixed, local=True, quiet=True)
+    digests = (
+        {
+            e.run: {role: r.digest for role, r in e.stages.items()}
+            for e in r.entries
+            if "dro" not in e.arm
+        }
+        for r in (on_ray, local)
+    )
+    assert next(digests) == next(digests)
+    assert not local.runs["reused"].any()
+
+
+def test_a_rerun_uses_the_store_that_its_folder_names(toy_study, cli, tmp_path):
+    study = write_study(tmp_path, toy_study())
+    cli("run", study, "--local", "--store", "elsewhere")
+    assert "Everything is stored" in cli("plan", study)
+    assert harness.run(study, quiet=True).runs["reused"].all()
+    assert not (tmp_path / "runs/store").exists()
+    (tmp_path / "elsewhere").rename(tmp_path / "moved")
+    assert "which is not there" in cli("run", study, expect=2)
+    assert harness.run(study, store="moved", quiet=True).runs["reused"].all()
+
+
+def test_status_needs_no_right_to_write(copy, cli, monkeypatch):
+    def read_only(path, flags, *more, **named):
+        assert not flags & (os.O_WRONLY | os.O_RDWR | os.O_CREAT), path
+        return opening(path, flags, *more, **named)
+
+    opening, before = os.open, sorted(copy.iterdir())
+    monkeypatch.setattr(os, "open", read_only)
+    assert "finished." in cli("status", copy)
+    assert sorted(copy.iterdir()) == before

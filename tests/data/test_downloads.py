@@ -2,7 +2,9 @@
 
 import gzip
 import json
+import os
 import threading
+import urllib.request
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -128,3 +130,35 @@ def test_the_demo_corpus_is_seeded_typed_and_sound(cli):
     assert counts["typed"] == counts["labelled"] == counts["questions"] > 3000
     assert counts["repaired"] == counts["no_span"] == counts["leaks"] == 0
     assert counts["splits"]["id_train"].keys().isdisjoint(counts["splits"]["ood_test"])
+
+
+def test_a_page_in_place_of_a_download_is_tried_again_and_never_kept(
+    host, cli, monkeypatch, tmp_path
+):
+    for name in ("train_5500.label", "TREC_10.label"):
+        (host / name).write_bytes(b"LOC:city Where is Lima ?\n")
+    (cached := tmp_path / "cache/trec/TREC_10.label").parent.mkdir(parents=True)
+    cached.write_text("<html>Sign in</html>")
+    pages, real = [b"<html>Busy</html>"], urllib.request.urlopen
+
+    def once_busy(url, timeout):
+        (host / "busy").write_bytes(b"".join(pages))
+        return real(
+            url.rpartition("/")[0] + "/busy" if pages and pages.pop() else url, timeout=timeout
+        )
+
+    monkeypatch.setattr(urllib.request, "urlopen", once_busy)
+    cli("data", "fetch", "trec")
+    assert {file.read_text() for file in cached.parent.iterdir()} == {"LOC:city Where is Lima ?\n"}
+
+
+def test_a_file_from_mrqas_own_host_must_have_its_published_md5(host, cli, monkeypatch):
+    monkeypatch.setattr(suites, "MRQA_URL", os.environ["HARNESS_MRQA_URL"])
+    assert "MD5 is not the one that MRQA published" in cli("data", "fetch", "robustqa", expect=2)
+
+
+def test_a_data_set_that_is_a_script_gets_a_clear_error(tmp_path):
+    (tmp_path / "old").mkdir()
+    (tmp_path / "old/old.py").write_text("raise SystemExit")
+    with pytest.raises(InputError, match=r"cannot load the data set old.*refs/convert/parquet"):
+        sources_of({"hub": "old", "split": "train"}, tmp_path)

@@ -1,17 +1,18 @@
 """Kills, signals, crashes and a full disk, on real Ray. Each ends as an undisturbed study does."""
 
+import os
 import random
 import signal
 from collections import Counter
 
 import optuna
 import polars as pl
-import pytest
+import psutil
 from optuna.storages import JournalStorage
 from optuna.storages.journal import JournalFileBackend
 
 from harness.store.ledger import Ledger
-from tests.faults import digests, faulty, run_with_kills, steps
+from tests.faults import digests, faulty, run_with_kills, steps, survivors
 from tests.support import LocalStudy, finish, start, wait_until, write_study
 
 
@@ -43,15 +44,14 @@ def test_killing_workers_and_the_driver_in_mid_search_loses_nothing(toy_study, t
     assert states == ["COMPLETE"] * 6
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_saves_a_checkpoint_and_says_how_to_go_on(number, toy_study, tmp_path, cli):
+def test_a_signal_saves_a_checkpoint_and_says_how_to_go_on(toy_study, tmp_path, cli):
     study = toy_study(**faulty(tmp_path), resources={"cpus": 1})
     study["train"]["max_steps"] = 9
     (tmp_path / "slow").touch()
     process = start("run", write_study(tmp_path, study), cwd=tmp_path)
     wait_until(lambda: steps(tmp_path), process)
-    process.send_signal(number)
-    assert "Run the same command to go on" in finish(process, expect=128 + number)[1]
+    process.send_signal(signal.SIGINT)
+    assert "Run the same command to go on" in finish(process, expect=128 + signal.SIGINT)[1]
     assert "not finished, and not running" in cli("status", "runs/study")
     assert len(list(tmp_path.glob("runs/store/checkpoint/*/record.json"))) == 1
     assert len(steps(tmp_path)) == 3
@@ -101,3 +101,63 @@ def test_a_full_disk_ends_the_study_with_a_clear_message(toy_study, tmp_path):
     assert {run.status for run in Ledger(tmp_path / "runs/study").entries()[0]} == {"pending"}
     resumed, whole = (LocalStudy(study, tmp_path / name).run() for name in ("runs", "undisturbed"))
     assert resumed.digests("adapted/ood_test") == whole.digests("adapted/ood_test")
+
+
+def test_a_hang_up_of_the_whole_group_saves_a_checkpoint_with_nobody_reading(toy_study, tmp_path):
+    """`timeout` and a closing terminal signal the command, and then all of its process group."""
+    study = toy_study(**faulty(tmp_path), resources={"cpus": 1})
+    study["train"]["max_steps"] = 9
+    (tmp_path / "slow").touch()
+    process = start("run", write_study(tmp_path, study), cwd=tmp_path, start_new_session=True)
+    process.stdout.close()
+    process.stderr.close()
+    wait_until(lambda: steps(tmp_path))
+    family = psutil.Process(process.pid).children(recursive=True)
+    process.send_signal(signal.SIGHUP)
+    os.killpg(process.pid, signal.SIGTERM)
+    assert process.wait(120) == 128 + signal.SIGHUP
+    assert len(list(tmp_path.glob("runs/store/checkpoint/*/record.json"))) == 1
+    assert not survivors(family)
+
+
+DYING = """
+import ctypes, os, signal, sys
+from harness.methods import Baseline
+
+class Dying(Baseline):
+    name = "dying"
+
+    def losses(self, batch, layers, step):
+        seed = self.setup.seed
+        print("printed on seed", seed)
+        os.write(2, b"written by C\\\\n")
+        ends = [lambda: None, lambda: ctypes.string_at(0), lambda: sys.exit(3), breakpoint]
+        [*ends, lambda: os.kill(os.getpid(), signal.SIGKILL)][seed]()
+        return super().losses(batch, layers, step)
+"""
+
+
+def test_each_run_has_a_log_and_each_death_its_cause_though_nobody_reads_on(
+    toy_study, tmp_path, cli
+):
+    (tmp_path / "dying.py").write_text(DYING)
+    resources = {"cpus": 1, "retries": 0}
+    study = toy_study(plugins=["dying.py"], method="dying", seeds=5, resources=resources)
+    process = start("run", write_study(tmp_path, study), cwd=tmp_path)
+    process.stdout.close()
+    assert (
+        "failed: dying/2 (SystemExit: the run called sys.exit(3)). Log: " in process.stderr.read()
+    )
+    assert process.wait() == 1
+    status = " ".join(cli("status", "runs/study").split())
+    assert (
+        "dying/1 (its worker crashed: Segmentation fault). Log: runs/study/logs/dying-seed1.log"
+        in status
+    )
+    assert "dying/3 (NotImplementedError: breakpoint() needs `harness run --local`" in status
+    assert "dying/4 (its worker was killed, as happens when memory runs out" in status
+    logs = [(tmp_path / f"runs/study/logs/dying-seed{seed}.log").read_text() for seed in range(5)]
+    assert all(f"printed on seed {n}\nwritten by C" in log for n, log in enumerate(logs))
+    assert 'dying.py", line 12 in <lambda>' in logs[1]
+    assert "Traceback" in logs[2]
+    assert (tmp_path / "runs/study/report.html").exists()

@@ -6,13 +6,9 @@ from optuna.storages import JournalStorage
 from optuna.storages.journal import JournalFileBackend
 from optuna.trial import TrialState
 
-from harness.engine.resources import Share, choose_share, heaviest, larger_share, take_worst_steps
 from harness.engine.worker import ProgressEvent
-from harness.search.racing import can_still_win
 from harness.search.seed_search import SeedSearch
-from harness.store.store import Store
-from harness.study.design import Resources, Search
-from harness.study.space import Range
+from harness.study.design import Search
 from tests.support import LocalStudy
 
 
@@ -28,54 +24,6 @@ def search(among, score, start=(), **options):
             if (following := found.tell(candidate, seed, value, 360)) is not None:
                 seeds.append(following)
     return found, study, runs
-
-
-@pytest.mark.parametrize("racing", [True, False])
-@pytest.mark.parametrize("first", ["A", "B"])
-def test_the_best_mean_wins_and_not_the_best_seed(first, racing):
-    scores = {"A": [60, 40, 41], "B": [50, 50, 50]}
-    found, study, runs = search(
-        Range("choice", ("A", "B")), lambda x, n: scores[x][n], ({"x": first},), racing=racing
-    )
-    assert found.winner.params == study.best_params == {"x": "B"}
-    assert runs[0][0] == first
-    assert {t.params["x"]: t.value for t in study.trials} == {"A": 47, "B": 50}
-    assert len(runs) == 6  # Though the budget is 20, and Optuna repeated itself.
-
-
-@pytest.mark.parametrize("sampler", ["tpe", "gp", "random", "quasi-random"])
-def test_each_sampler_finds_a_hill_while_racing_spares_seeds(sampler):
-    def hill(x, n):
-        return 60 - 40 * (x - 0.3) ** 2 + [0, 5, -5][n] + hash((round(x, 6), n)) % 100 / 500
-
-    found, study, runs = search(Range("uniform", (0.0, 1.0)), hill, configs=15, sampler=sampler)
-    assert found.winner.params["x"] == pytest.approx(0.3, abs=0.1)
-    assert found.winner.number == study.best_trial.number
-    assert len(found.candidates) == 15
-    assert len(runs) < 35
-    assert {seed for _, seed in runs} == {10_000, 10_001, 10_002}
-
-
-def test_racing_judges_on_the_same_seeds_and_by_the_noise_seen():
-    hard_first_seed = [[40.0, 60.2, 59.8], [39.0, 58.9, 59.1]]
-    assert can_still_win([40.5], hard_first_seed)
-    assert not can_still_win([38.0], hard_first_seed)
-    noisy = [[40.0, 66.0, 54.0], [39.0, 52.0, 66.0]]
-    assert can_still_win([38.0], noisy)
-    assert can_still_win([1.0], hard_first_seed[:1])
-
-
-def test_a_budget_in_hours_counts_the_time_of_the_runs():
-    found, _, runs = search(Range("uniform", (0.0, 1.0)), lambda x, n: 50, hours=1, racing=False)
-    assert (len(found.candidates), len(runs)) == (4, 12)  # Each run takes a tenth of an hour.
-
-
-def test_a_budget_in_hours_ends_when_every_run_fails():
-    among = Range("uniform", (0.0, 1.0))
-    found = SeedSearch(optuna.create_study(), Search(hours=1), lambda pick: str(pick("x", among)))
-    while asked := found.ask():
-        found.close(asked[0], "incomplete")
-    assert (len(found.candidates), found.winner) == (10, None)
 
 
 RATES = {"train.lr": {"log_uniform": [1e-3, 1e-1]}}
@@ -227,38 +175,23 @@ def test_runs_that_left_the_store_are_computed_again_with_the_same_values(toy_st
     assert (again.computed, again.trials) == (3, first.trials)
 
 
-GPU_BOX = [{"CPU": 32, "GPU": 4}]
+def test_a_start_point_that_is_added_later_is_tried_and_the_budget_is_noted(toy_study, tmp_path):
+    def study(configs, start):
+        return toy_study(
+            arms={"a": RATES | {"start": start}}, search={"configs": configs, "seeds": 1}
+        )
+
+    assert not LocalStudy(study(2, []), tmp_path).run().scheduler.caveats
+    lowered = LocalStudy(study(1, []), tmp_path)
+    assert "a has 2 configurations" in next(iter(lowered.scheduler.caveats))
+    later = LocalStudy(study(2, [{"train.lr": 0.0123}]), tmp_path).run()
+    assert [trial.params["train.lr"] for trial in later.trials][2:] == [0.0123]
 
 
-@pytest.mark.parametrize(
-    ("asked", "nodes", "runs", "footprint", "share", "slots"),
-    [
-        ({}, [{"CPU": 8}], 100, None, Share(1, 0), 8),
-        ({}, [{"CPU": 8}], 3, None, Share(2, 0), 4),
-        ({}, [{"CPU": 8}, {"CPU": 4}], 100, None, Share(1, 0), 12),
-        ({}, [{"CPU": 8, "memory": 3}], 100, None, Share(3, 0), 2),
-        ({}, GPU_BOX, 100, 0.28, Share(1, 0.3333), 12),
-        ({}, GPU_BOX, 100, 0.95, Share(1, 1), 4),
-        ({}, GPU_BOX, 4, 0.05, Share(1, 1), 4),
-        ({}, [{"CPU": 8, "GPU": 4}], 100, 0.05, Share(1, 0.5), 8),
-        ({"gpus": 0.25, "cpus": 4}, GPU_BOX, 100, None, Share(4, 0.25), 8),
-    ],
-)
-def test_trials_fill_the_machines_without_oversubscribing(
-    asked, nodes, runs, footprint, share, slots
-):
-    assert choose_share(Resources(**asked), nodes, runs, footprint) == share
-    assert share.slots(nodes) == slots
-
-
-def test_a_share_grows_until_it_is_a_whole_gpu():
-    assert [larger_share(g) for g in (0.125, 0.3333, 0.5, 1.0, 0)] == [0.25, 1, 1, None, None]
-
-
-def test_the_footprint_is_taken_on_each_shape_of_job(toy_study, tmp_path):
-    arms = {"baseline": {}, "friendly-kl": {}, "maml-mlp": {}, "big": {"train.batch_size": 32}}
-    jobs = [jobs[0] for jobs in LocalStudy(toy_study(arms=arms), tmp_path).scheduler.specs.values()]
-    shapes = [(job.settings.method, job.settings.train.batch_size) for job in heaviest(jobs)]
-    assert shapes == [("baseline", 8), ("maml-mlp", 8), ("baseline", 32)]
-    for job in heaviest(jobs):
-        take_worst_steps(job, Store(tmp_path / "store"))
+def test_domains_that_training_leaves_out_do_not_choose_the_winner(toy_study, tmp_path):
+    options = {"configs": 2, "seeds": 1, "objective": {"split": "id_val"}}
+    study = toy_study(arms={"a": RATES | {"train.domains": ["forum"]}}, search=options)
+    found = LocalStudy(study, tmp_path).run()
+    for trial in found.trials:
+        scores = found.runs[f"a[trial={trial.trial}]/10000"].stages["zero_shot/id_val"].metadata
+        assert trial.value == scores.domains["forum"].f1

@@ -11,7 +11,12 @@ from harness.methods.maml import Features
 from harness.model.batch import Batch
 from harness.model.hardware import CPU
 from harness.training.adaptation import adapt_heads, support_sets
-from tests.support import same_bits, toy_method, toy_model, toy_windows
+from tests.support import (
+    same_bits,
+    toy_method,
+    toy_model,
+    toy_windows,
+)
 
 
 def step(method, rows=slice(9)):
@@ -143,3 +148,9 @@ def test_head_adaptation_is_sgd_on_all_of_a_new_domain_or_a_draw_of_a_known_one(
     }
     heads = adapt_heads(model, supports, 5, 0.1, lambda tokens: None)
     assert_close(heads["new"], dict(sgd_copy(model, new, 5, 0.1).named_parameters()))
+
+
+def test_a_support_set_holds_a_mixed_in_window_once():
+    windows = toy_windows().joined(toy_windows(6, domains=("new",)), times=8)
+    support = toy_method("maml-linear", windows=windows).support(3, np.array([]), step=0)
+    assert len(support.labels) == len(toy_windows(6, domains=("new",)))

@@ -16,7 +16,14 @@ from harness.model.dropout import Dropout, keep_mask
 from harness.model.encoder import Encoder
 from harness.model.hardware import CPU, Hardware
 from harness.model.model import span_loss
-from tests.support import toy_config, toy_model, toy_windows
+from tests.support import (
+    same_bits,
+    toy_config,
+    toy_method,
+    toy_model,
+    toy_windows,
+    trained,
+)
 
 
 def padded_inputs(batch, config):
@@ -137,3 +144,19 @@ def test_bf16_is_chosen_only_where_it_is_native():
     assert Hardware("cpu", "old", native_bf16=False).precision("auto") == "fp32"
     assert Hardware("cuda", "new", native_bf16=True).precision("auto") == "bf16"
     assert Hardware("cuda", "new", native_bf16=True).precision("fp32") == "fp32"
+
+
+@pytest.mark.parametrize("family", ["distilbert", "bert", "electra", "deberta"])
+def test_fresh_layers_are_the_top_ones_and_follow_the_seed(family):
+    def forgetting(count, seed):
+        encoder = trained(toy_method("baseline", toy_model(family=family))).model.encoder
+        encoder.reinit_top_layers(count, seed)
+        return encoder
+
+    before, after = (dict(forgetting(count, 0).named_parameters()) for count in (0, 1))
+    changed = {name for name in before if not torch.equal(before[name], after[name])}
+    assert changed == {name for name in before if "layer.1." in name}
+    matrices = torch.cat([after[name].flatten() for name in changed if after[name].ndim == 2])
+    assert matrices.std().item() == pytest.approx(0.2, rel=0.1)
+    assert same_bits(forgetting(1, 0), forgetting(1, 0))
+    assert not same_bits(forgetting(1, 0), forgetting(1, 1))

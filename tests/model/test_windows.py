@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from transformers import AutoTokenizer
@@ -13,30 +12,18 @@ from transformers import AutoTokenizer
 from harness.model.batch import Batch
 from harness.model.decoding import predict_spans
 from harness.model.hardware import CPU
-from harness.model.metrics import score_answer
 from harness.model.windows import Windows
 from harness.settings import Windowing
-from tests.support import corpus_of, toy_windows
-
-
-def row(context, answer, question="What is it?", start=None):
-    start = context.index(answer) if start is None else start
-    answers = [{"text": answer, "answer_start": start}]
-    return {"context": context, "question": question, "answers": answers}
+from tests.support import (
+    Logits,
+    corpus_of,
+    row,
+    toy_windows,
+)
 
 
 def each_window(windows):
     return [part.tolist() for part in np.split(windows.ids(), np.cumsum(windows.lengths)[:-1])]
-
-
-class Logits(torch.nn.Module):
-    """Stands in for a model, with logits that are a given function of the batch."""
-
-    device = CPU
-
-    def __init__(self, function):
-        super().__init__()
-        self.forward = function
 
 
 @pytest.mark.parametrize("name", ["distilbert/distilbert-base-uncased", "FacebookAI/roberta-base"])
@@ -64,7 +51,8 @@ def test_windows_are_those_of_the_stock_tokenizer(name, tmp_path):
 
 def test_labels_at_the_first_character_and_on_the_last_token(wordpiece, tmp_path):
     rows = [
-        row("The capital is Paris", answer, "What is the capital?") for answer in ("The", "Paris")
+        row("The capital is Paris", answer, "What is the capital?") | {"id": answer}
+        for answer in ("The", "Paris")
     ]
     corpus = corpus_of(rows, wordpiece[1], tmp_path)
     # [CLS] what is the capital ? [SEP] the capital is paris [SEP]
@@ -96,6 +84,8 @@ def test_a_long_question_an_empty_context_and_a_huge_one_end_cleanly(wordpiece, 
 WORDS = st.sampled_from(
     ["Paris", "naïve", "東京", "🙂", "it's", "3.5", "long-term", "(x)", "İstanbul"]
 )
+
+
 GAPS = st.sampled_from([" ", "  ", "\n", "\u2028 ", "\r\n", "\u00a0"])
 
 
@@ -124,39 +114,6 @@ def test_windows_cover_the_context_and_every_label_decodes_to_its_answer(wordpie
         assert len(labelled) or shape.stride < np.ptp(corpus.tokens.answer)
 
 
-@given(st.integers(0, 10_000), st.integers(1, 4), st.integers(0, 30))
-def test_the_decoder_equals_brute_force(seed, shortest, more):
-    windows = toy_windows(6)
-    table = np.random.default_rng(seed).normal(size=(6, 30, 24, 2)).astype(np.float32)
-
-    def logits(part):
-        columns = zip(part.question, part.first, part.lengths, strict=True)
-        return [table[question, first, :length] for question, first, length in columns]
-
-    best = dict.fromkeys(range(6), (-np.inf, [-1, -1]))
-    for n, window in enumerate(logits(windows)):
-        begin, question = windows.context_start[n], windows.question[n]
-        positions = range(begin, begin + windows.context_length[n])
-        for i in positions:
-            for j in positions:
-                if shortest <= j - i + 1 <= shortest + more:
-                    span = [i - begin + windows.first[n], j - begin + windows.first[n]]
-                    best[question] = max(best[question], (window[i, 0] + window[j, 1], span))
-    model = Logits(lambda batch: torch.from_numpy(np.concatenate(logits(batch.windows))))
-    found = predict_spans(model, windows, shortest, shortest + more)
-    assert found.tolist() == [span for _, span in best.values()]
-
-
-def test_one_token_can_be_the_answer_but_not_one_in_the_question(wordpiece, tmp_path):
-    corpus = corpus_of([row("It is Paris now", "Paris", "Is it Rome?")], wordpiece[1], tmp_path)
-    liking = {wordpiece[0].convert_tokens_to_ids(t): s for t, s in [("rome", 9.0), ("paris", 2.0)]}
-    liking[wordpiece[0].convert_tokens_to_ids("now")] = 1.0
-    model = Logits(lambda b: torch.tensor([[liking.get(i, 0.0)] * 2 for i in b.ids.tolist()]))
-    windows = Windows.cut(corpus.tokens, Windowing())
-    assert corpus.answers(predict_spans(model, windows)) == ["Paris"]
-    assert corpus.answers(predict_spans(model, windows, shortest=2)) == ["Paris now"]
-
-
 def test_a_subset_of_domains_is_numbered_anew():
     windows = toy_windows()
     kept = windows.within(("c", "a"))
@@ -165,17 +122,12 @@ def test_a_subset_of_domains_is_numbered_anew():
     assert len(kept) == np.isin(windows.domain, [0, 2]).sum()
 
 
-@pytest.mark.parametrize(
-    ("prediction", "golds", "expected"),
-    [
-        ("The Eiffel  Tower!", ["eiffel tower"], (100, 100)),
-        ("tower of Paris", ["a tower", "Paris tower"], (80, 0)),
-        ("very very tall", ["very tall tall"], (200 / 3, 0)),
-        ("long-term", ["long- term"], (0, 0)),
-        ("“Paris”", ["Paris"], (0, 0)),
-        ("the", ["a"], (0, 100)),
-        (None, ["the"], (0, 0)),
-    ],
-)
-def test_f1_and_em_are_those_of_mrqa(prediction, golds, expected):
-    assert score_answer(prediction, golds) == pytest.approx(expected)
+def test_joined_windows_keep_their_tokens_labels_and_domains():
+    first = toy_windows().within(("a", "c"))
+    second = toy_windows(10, domains=("c", "new"))
+    joined, parts = first.joined(second, times=2), (first, second, second)
+    assert joined.tokens.domains == ("a", "c", "new")
+    assert np.array_equal(joined.ids(), np.concatenate([part.ids() for part in parts]))
+    assert np.array_equal(joined.labels, np.concatenate([part.labels for part in parts]))
+    names = [part.tokens.domains[index] for part in parts for index in part.domain]
+    assert [joined.tokens.domains[index] for index in joined.domain] == names

@@ -17,7 +17,7 @@ from harness.analysis.results import combine
 from harness.errors import InputError
 from harness.report.files import publish, write_report
 from harness.store.ledger import TrialEntry
-from tests.analysis.studies import Study, lifelike
+from tests.analysis.studies import TYPES, Study, lifelike
 
 AWKWARD = ["<script>alert(1)</script>", "a_b & 5%", "x|y", "=1+1", "[x]*y* \\ \"q\" 'r' --{#~^$}"]
 
@@ -249,8 +249,10 @@ def test_model_labelled_types_are_named_so_with_the_classifiers_accuracy(tmp_pat
     study = Study(tmp_path, types=False).runs("a", [50])
     labels = study.questions.select("id", "domain", type=pl.lit("DESC"))
     stages = {
-        "types/ood_test": study.put("types", {"types.parquet": labels}),
-        "classifier": study.put("classifier", accuracy=96.4, questions=500),
+        "types/ood_test": study.put("types", {"types.parquet": labels}, classes=TYPES),
+        "classifier": study.put(
+            "classifier", accuracy=96.4, questions=500, classes=TYPES, steps=1, diverged=False
+        ),
     }
     write_report(study.runs("b", [60], stages=stages).results())
     table = (tmp_path / "tables/types.md").read_text()

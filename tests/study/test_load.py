@@ -1,21 +1,9 @@
 """Reading, expanding and refusing study files."""
 
-import json
-import re
-import shutil
-
-import jsonschema
-import polars as pl
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from harness.errors import InputError
-from harness.store.records import content_key
-from harness.study.files import parse_yaml, shipped_studies
 from harness.study.load import load_study
-from harness.study.schema import study_schema
-from tests.support import BERT_TINY, ROOT, LocalStudy, write_study
 
 
 @pytest.fixture
@@ -170,30 +158,6 @@ def test_a_bad_study_is_refused_by_name(text, message, load):
         load(text)
 
 
-@pytest.mark.parametrize(
-    ("changes", "message"),
-    [
-        ({"windows": {"length": 96, "stride": 90}}, "windows.stride is 90"),
-        ({"windows": {"length": 200, "stride": 16}}, "takes at most 130 tokens"),
-        ({"method": "adversarial", "train": {"domains": ["forum"]}}, "two training domains"),
-        ({"method": "adversarial", "domain_layer": 3}, "has 2 layers"),
-        ({"train": {"domains": ["forun"]}}, "Did you mean 'forum'"),
-        ({"model": "./no/such/folder"}, "unknown model"),
-        ({"data": "nowhere"}, "is not a folder"),
-        ({"data": {"train": "x"}}, "Did you mean 'id_train'"),
-        ({"resources": {"gpus": 0.5}}, "there is no GPU"),
-        ({"resources": {"cpus": 9999}}, "no machine has that many cores"),
-    ],
-)
-@pytest.mark.parametrize("command", ["plan", "run"])
-def test_a_study_that_does_not_fit_is_refused_before_training(
-    command, changes, message, toy_study, cli, tmp_path, monkeypatch
-):
-    monkeypatch.setattr("torch.cuda.device_count", lambda: 0)
-    assert message in cli(command, write_study(tmp_path, toy_study(**changes)), expect=2)
-    assert not (tmp_path / "runs/store/train").exists()
-
-
 def test_a_condition_sees_the_methods_own_head_and_adaptation(load):
     study = load(
         """
@@ -232,23 +196,6 @@ def test_a_grid_behind_two_searched_conditions_keeps_its_points(load):
     assert [arm.info.point for arm in study.arms] == [{"head_width": 8}, {"head_width": 64}]
 
 
-def test_arms_must_share_their_splits_and_be_able_to_choose(toy_study, toy_files, tmp_path):
-    def data(*splits):
-        return {split: str(toy_files / "data" / split) for split in ("id_train", *splits)}
-
-    refused = {
-        "b would report ood_val": {"arms": {"a": {}, "b": {"data": data("ood_val")}}},
-        "a grid or a search needs": {"data": data("ood_test"), "head": {"grid": ["linear", "mlp"]}},
-        "cannot change the objective": {
-            "data": data("id_val", "ood_train"),
-            "adapt": {"lr": {"uniform": [0.1, 0.2]}},
-        },
-    }
-    for message, changes in refused.items():
-        with pytest.raises(InputError, match=message):
-            LocalStudy(toy_study(**changes), tmp_path)
-
-
 def test_an_override_of_a_misspelt_arm_is_refused_but_a_new_arm_is_not():
     study = {"arms": {"low-rate": {}}}
     with pytest.raises(InputError, match="no arm 'lowrate' among low-rate"):
@@ -259,99 +206,48 @@ def test_an_override_of_a_misspelt_arm_is_refused_but_a_new_arm_is_not():
         load_study(study, "seeds=2")
 
 
-@pytest.mark.parametrize(
-    ("split", "name"),
-    [
-        ("ood_test", "ood-test"),
-        ("ood_test", "Final test"),
-        ("ood_train", "train_ood"),
-        ("ood_test", "oodtest"),
-        ("ood_val", "ood_dev"),
-        ("id_val", "id_val.csv"),
-    ],
-)
-def test_a_misnamed_split_is_not_left_out_in_silence(split, name, own_data, cli):
-    (own_data / split).rename(own_data / name)
-    assert f"If it is {split}," in cli("data", "check", own_data, expect=2)
+OPTIONS = """
+from dataclasses import dataclass
+from harness.methods import Baseline
+
+class Mine(Baseline):
+    name = "mine"
+    search_space = {{"{0}": {{"grid": [1, 2]}}}}
+
+    @dataclass(frozen=True)
+    class Options:
+        {0}: int = 1
+"""
 
 
-def test_other_things_may_lie_beside_the_splits_but_no_split_twice(own_data, cli):
-    shutil.rmtree(own_data / "ood_train")
-    for name in ("raw", "runs", "id_train_old", "ood_test_old", "indomain_test"):
-        (own_data / name).mkdir()
-    for name in ("train.py", "domains.txt", "id_train.zip"):
-        (own_data / name).touch()
-    cli("data", "check", own_data)
-    (own_data / "indomain_train").mkdir()
-    assert "name the same split" in cli("data", "check", own_data, expect=2)
+def test_a_plug_ins_option_cannot_have_the_name_of_a_studys_key(load, tmp_path):
+    (tmp_path / "mine.py").write_text(OPTIONS.format("margin"))
+    with pytest.raises(InputError, match="the option name 'margin' is the harness's own"):
+        load("plugins: [mine.py]")
 
 
-@pytest.mark.parametrize("name", shipped_studies())
-def test_each_shipped_study_opens_with_its_command_and_question_and_fits_the_schema(name):
-    text = shipped_studies()[name].read_text()
-    assert text.startswith(f"# harness run {name}\nquestion: ")
-    assert load_study(name).arms
-    jsonschema.validate(parse_yaml(text, name), study_schema())
+def test_a_plug_ins_search_space_can_hold_a_grid(load, tmp_path):
+    (tmp_path / "mine.py").write_text(OPTIONS.format("size"))
+    found = configs(load("plugins: [mine.py]\narms: {mine: {tune: true}}"))
+    assert {name: c.options["size"] for name, c in found.items()} == {
+        "mine[size=1]": 1,
+        "mine[size=2]": 2,
+    }
 
 
-def test_the_published_schema_is_current_and_rejects_a_misspelling(cli):
-    schema = json.loads((ROOT / "docs/study.schema.json").read_text())
-    assert json.loads(cli("schema")) == schema
-    with pytest.raises(jsonschema.ValidationError):
-        jsonschema.validate({"arms": {"a": {"train": {"epoch": 3}}}}, schema)
+def test_an_arm_may_be_named_null(load):
+    assert list(configs(load("arms: {null: {}, 'null-2': {}, 'null 3': {}}"))) == [
+        "null",
+        "null-2",
+        "null 3",
+    ]
 
 
-EXAMPLES = [
-    pytest.param(text, id=f"{page.stem}-{n}")
-    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
-    for n, text in enumerate(re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL))
-]
+def test_tune_keeps_a_range_from_the_top_of_the_study(load):
+    study = load("lambda_adv: {uniform: [2, 3]}\narms: {adversarial: {tune: true}}")
+    assert study.arms[0].space.ranges()["lambda_adv"].values == (2, 3)
 
 
-@pytest.fixture(scope="module")
-def shared_store(tmp_path_factory):
-    return tmp_path_factory.mktemp("store")
-
-
-@pytest.mark.parametrize("text", EXAMPLES)
-def test_each_study_in_the_docs_passes_plan(text, cli, tmp_path, shared_store, toy_files):
-    (tmp_path / "s.yaml").write_text(text)
-    (tmp_path / "group_dro.py").symlink_to(ROOT / "examples/group_dro.py")
-    for split in ("id_train", "id_val", "ood_test"):
-        (tmp_path / split).symlink_to(toy_files / "data" / split)
-    output = cli("plan", "s.yaml", "--store", shared_store, "--set", f"model={BERT_TINY}")
-    assert "arms on seeds" in output
-
-
-def test_init_writes_a_study_that_plans_and_never_overwrites(cli, toy_files, shared_store):
-    cli("init", toy_files / "data", "--out", "my study/first.yaml")
-    plan = cli(
-        "plan", "my study/first.yaml", "--store", shared_store, "--set", f"model={BERT_TINY}"
-    )
-    assert "adversarial" in plan
-    assert "exists already" in cli("init", "--out", "my study/first.yaml", expect=2)
-
-
-@given(
-    st.dictionaries(st.text(), st.dictionaries(st.text(), st.floats(allow_nan=False))), st.randoms()
-)
-def test_keys_ignore_the_order_of_settings(settings, random):
-    def shuffled(mapping):
-        return dict(random.sample(list(mapping.items()), len(mapping)))
-
-    assert content_key(shuffled({k: shuffled(v) for k, v in settings.items()})) == content_key(
-        settings
-    )
-
-
-@pytest.mark.parametrize("file", sorted(ROOT.glob("results/*.yaml")), ids=lambda file: file.stem)
-def test_each_published_study_still_loads_and_has_the_arms_of_its_results(file):
-    published = pl.read_parquet(file.with_suffix("") / "runs.parquet").filter(search=False)
-    assert {arm.info.name for arm in load_study(file).arms} == set(published["arm"])
-
-
-def test_the_record_in_the_docs_is_a_trainable_question(cli, tmp_path):
-    record = re.search(r"```json\n(.*?)```", (ROOT / "docs/data.md").read_text(), re.DOTALL)[1]
-    (tmp_path / "news.jsonl").write_text(record)
-    counts = json.loads(cli("data", "check", "news.jsonl", "--json"))
-    assert (counts["labelled"], counts["no_span"]) == (1, 0)
+def test_grid_points_with_equal_labels_are_two_arms(load):
+    study = load("data: {grid: [{id_train: a, id_val: b}, {id_train: a, ood_val: b}]}")
+    assert list(configs(study)) == ["baseline[data=a+b]", "baseline[data=a+b#2]"]

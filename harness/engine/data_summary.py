@@ -1,0 +1,76 @@
+"""What a configuration's windows and decoder make of its data."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from harness.errors import InputError
+from harness.stages.context import RunContext, open_corpus
+from harness.stages.run_spec import DataSummary, RunSpec
+from harness.store.store import Store
+
+
+def summarise(run: RunSpec, store: Store) -> DataSummary:
+    context, unwindowed = RunContext(run, store), {}
+    for split in {"id_train", "ood_train"} & run.inputs.questions.keys():
+        windows = context.windows(split)
+        has_span = np.flatnonzero(windows.tokens.answer[:, 0] >= 0)
+        lost = np.setdiff1d(has_span, windows.trainable().question)
+        counts = context.corpus(split).questions.count_by_domain(lost)
+        unwindowed[split] = {domain: count for domain, count in counts.items() if count}
+    adapt = run.settings.adapt
+    domains = list(run.inputs.domains("ood_train")) if adapt.per_domain else [None]
+    splits = [context.windows(split) for split in run.inputs.questions]
+    summary = DataSummary(
+        unwindowed=unwindowed,
+        training_windows=len(context.training_windows),
+        training_domains=len(np.unique(context.training_windows.domain)),
+        adapt_windows={
+            domain: len(context.in_domain("ood_train", domain).trainable())
+            for domain in (domains if adapt.kind == "finetune" else ())
+        },
+        splits_passages=any(windows.first.any() for windows in splits),
+        types=frozenset(_types(run, store) if run.config.needs_types else ()),
+        longest_question=max(int(windows.tokens.questions.lengths.max()) for windows in splits),
+    )
+    if not all((summary.training_windows, *summary.adapt_windows.values())):
+        raise InputError(
+            f"no answer of {'ood_train' if summary.training_windows else 'id_train'} is whole in "
+            "any window, so there is nothing to train on. Raise windows.stride or windows.length."
+        )
+    return summary
+
+
+def _types(run: RunSpec, store: Store) -> Iterator[str]:
+    for split in ("trec_train",) if run.inputs.typing else run.trained_splits:
+        table = open_corpus(store, run.inputs.typing or run.inputs, split).questions.table
+        domains = run.settings.train.domains if split == "id_train" else None
+        for row in table.group_by(["domain", "type"]).aggregate([]).to_pylist():
+            if not domains or row["domain"] in domains:
+                yield row["type"]
+
+
+def caveats_of(run: RunSpec, summary: DataSummary, store: Store) -> Iterator[str]:
+    settings, split, head = run.settings, run.inputs.reported or "", run.inputs.head
+    if head and head.metadata.is_trained:
+        trained = f"{run.labels['model']} is already trained for QA"
+        if run.inputs.keeps_head(settings):
+            yield f"{trained}, and its span head is kept. `fresh_head: true` discards it."
+        elif not settings.fresh_head:
+            yield f"{trained}, but an MLP span head starts from random weights."
+    for trained_split, counts in sorted(summary.unwindowed.items()):
+        if listed := ", ".join(f"{count:,} in {domain}" for domain, count in counts.items()):
+            yield (
+                f"Answers of {trained_split} that are whole in no window count as having no span, "
+                f"and are left out of training: {listed}. A larger windows.stride keeps them."
+            )
+    corpus, limit = RunContext(run, store).corpus(split), settings.max_answer_tokens
+    too_long = corpus.questions.count_by_domain(
+        np.flatnonzero(np.ptp(corpus.tokens.answer, axis=1) >= limit)
+    )
+    sizes = run.inputs.domains(split)
+    if shares := [f"{n:,} ({n / sizes[d].questions:.1%}) in {d}" for d, n in too_long.items() if n]:
+        yield (
+            f"Answers of {split} that have over {limit} tokens, which max_answer_tokens keeps a "
+            f"model from giving: {', '.join(shares)}."
+        )
