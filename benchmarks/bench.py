@@ -17,7 +17,8 @@ from harness.model.batch import Batch
 from harness.model.encoder import Encoder
 from harness.model.hardware import detect
 from harness.model.model import QAModel
-from harness.model.windows import Ragged, Template, Tokens, Windows
+from harness.model.template import Template
+from harness.model.windows import Ragged, Tokens, Windows
 from harness.settings import Train, Windowing
 from harness.training.sampler import BatchSampler
 from harness.training.trainer import Trainer
@@ -47,19 +48,19 @@ def random_tokens(count=2000):
 
     passages = np.where(draws.random(count) < 0.35, 369, draws.integers(40, 220, count))
     asked, answer = ragged(np.full(count, 12)), np.full((count, 2), 5)
-    template, rows = Template([101], [102], [102], 1), np.arange(count)
+    template, rows = Template((101,), (102,), (102,), 1), np.arange(count)
     return Tokens(template, asked, ragged(passages), rows, answer, rows % 3, ("a", "b", "c"))
 
 
 def real_tokens(data, scratch):
-    from harness.cli.data import opened
+    from harness.data.questions import opened
     from harness.data.sources import sources_of
     from harness.data.tokens import Corpus, write_tokens
 
     transformers.AutoTokenizer.from_pretrained(TOKENIZER).save_pretrained(scratch)
     with opened(sources_of(data, Path())) as (questions, _):
-        facts = write_tokens(questions, scratch / "tokenizer.json", scratch)
-        return Corpus(questions, scratch, facts).tokens
+        template = write_tokens(questions, scratch / "tokenizer.json", scratch)
+        return Corpus(questions, scratch, template).tokens
 
 
 def training_windows(tokens):

@@ -25,7 +25,7 @@ def trivial_study(folder, runs):
     vocabulary = {word: index for index, word in enumerate(words)}
     transformers.BertTokenizer(vocab=vocabulary).save_pretrained(folder / "model")
     for split, question in (("id_train", "a"), ("id_val", "b")):
-        rows = [{"context": "a b c", "question": question, "answer": a} for a in "bc"]
+        rows = [{"context": "a b c", "id": a, "question": question, "answer": a} for a in "bc"]
         (folder / split).write_text("\n".join(map(json.dumps, rows)))
     data = {split: folder / split for split in ("id_train", "id_val")}
     return {"data": data, "model": folder / "model", "seeds": runs, "train": {"max_steps": 1}}

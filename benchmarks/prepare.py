@@ -15,11 +15,11 @@ import tempfile
 import time
 from pathlib import Path
 
-from harness.stages.texts import questions_stage, tokens_stage
-
 from harness.data.sources import sources_of
 from harness.engine.cache import StageCache
-from harness.model.pretrained import Pretrained, encoder_stage
+from harness.model.pretrained import Pretrained
+from harness.stages.data import QuestionsStage, TokensStage
+from harness.stages.encoder import EncoderStage
 from harness.store.store import Store
 
 
@@ -37,13 +37,13 @@ def enlarge(source, target, questions):
 
 
 def store_encoder(folder, model):
-    return StageCache(Store(folder / "store")).get(encoder_stage(Pretrained.find(model, Path())))
+    return StageCache(Store(folder / "store")).prepare(EncoderStage(Pretrained.find(model, Path())))
 
 
 def prepare(folder, encoder):
-    began, chain = time.perf_counter(), StageCache(Store(folder / "store"))
-    questions = chain.get(questions_stage(sources_of("data", folder)))
-    tokens = chain.get(tokens_stage(chain.store, questions, encoder))
+    began, cache = time.perf_counter(), StageCache(Store(folder / "store"))
+    questions = cache.prepare(QuestionsStage(sources_of("data", folder)))
+    tokens = cache.prepare(TokensStage(questions, encoder))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     count = tokens.files["passage_ids.i32"].size // 4
     return f"{time.perf_counter() - began:.1f} s, {peak:.2f} GB, {count:,} passage tokens"

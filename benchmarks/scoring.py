@@ -15,7 +15,7 @@ import torch
 import transformers
 
 from benchmarks import bench, peers, stock_qa
-from harness.cli.data import opened
+from harness.data.questions import opened
 from harness.data.sources import sources_of
 from harness.data.tokens import Corpus, write_tokens
 from harness.model.decoding import predict_spans
@@ -44,11 +44,11 @@ def main(given, scratch):
     def ours():
         folder = Path(tempfile.mkdtemp(dir=scratch))
         with opened(sources_of(given.data, Path())) as (questions, _):
-            facts = write_tokens(questions, scratch / "tokenizer.json", folder)
-            corpus = Corpus(questions, folder, facts)
+            template = write_tokens(questions, scratch / "tokenizer.json", folder)
+            corpus = Corpus(questions, folder, template)
             kept["windows"] = Windows.cut(corpus.tokens, Windowing())
-            scores = questions.score(corpus.answers(predict_spans(reader, kept["windows"])))
-            kept["ours"] = fmean(d["f1"] for d in questions.by_domain(scores).values())
+            scores = questions.score(corpus.answers(predict_spans(reader, kept["windows"])), {})
+            kept["ours"] = fmean(d.f1 for d in questions.by_domain(scores).values())
 
     def tuned():
         questions = stock_qa.read(given.data)

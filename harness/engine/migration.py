@@ -49,7 +49,8 @@ def adopted(
             return None
         # What else the plug-in imports was not recorded, so that will count as changed.
         code = Code(dict(plugin.fingerprints[:1]) if plugin else {})
-    return store.save(record.model_copy(update={"code": code.digest, "sources": code.sources}))
+    today = {"code": code.digest, "sources": code.sources, "adopted": True}
+    return store.save(record.model_copy(update=today))
 
 
 def with_what_it_replaced(
@@ -93,7 +94,7 @@ def explain(stage: AnyStage, found: Found, store: Store) -> None:
         before = store.find(form.kind, key) if reasons else None
         # The key of a corrected stage may also be that of a right run with other settings.
         is_data = len(reasons) > len(stage.corrections())
-        if before and (is_data or before.sources is None):
+        if before and (is_data or before.adopted or before.sources is None):
             for reason in reasons:
                 _say_again(reason)
 

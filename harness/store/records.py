@@ -43,6 +43,8 @@ class Record(BaseModel, Generic[M], frozen=True, serialize_by_alias=True):
     metadata: SerializeAsAny[M] = Field(alias="facts")
     sources: dict[str, str] | None = None
     """What `code` hashes, by file. None in a record of release 0.1.0."""
+    adopted: bool = False
+    """Release 0.1.0 computed it."""
     replaced: Replaced | None = None
 
     @field_validator("metadata", mode="before")

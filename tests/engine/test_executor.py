@@ -54,7 +54,7 @@ def test_breakpoint_stops_in_the_method(toy_study, tmp_path):
     write_study(tmp_path, toy_study(**failing(tmp_path, "step or breakpoint()")))
     command = [sys.executable, "-m", "harness", "run", "study.yaml", "--local"]
     typed = "p 'windows:', len(batch.windows)\ncontinue\n"
-    env = os.environ | {"PYTHONPROFILEIMPORTTIME": "1", "PYTHONBREAKPOINT": ""}
+    env = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
     done = subprocess.run(
         command, cwd=tmp_path, env=env, input=typed, text=True, capture_output=True
     )
