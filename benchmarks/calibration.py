@@ -13,8 +13,8 @@ import numpy as np
 import polars as pl
 from scipy.special import ndtr, ndtri, stdtr
 
-from harness.analysis.comparison import ALPHA
 from harness.analysis.estimate import estimate
+from harness.analysis.looks import ALPHA
 from harness.analysis.score_matrix import Questions, ScoreMatrix
 
 PASSAGES = {"long": (18, 7.0), "medium": (32, 4.0), "short": (128, 1.0)}

@@ -2,17 +2,35 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
 import polars as pl
 
 from harness.analysis.estimate import Estimate, estimate
+from harness.analysis.looks import ALPHA, level
 from harness.analysis.score_matrix import ScoreMatrix, Unpaired, contrast, matrix_of
 from harness.errors import InputError, unknown
 
-ALPHA = 0.05
 Verdict = Literal["better", "worse", "equivalent", "undecided"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Corrections:
+    """What else was looked at on the way to a difference."""
+
+    looks: tuple[int, ...] = ()
+    """The counts of seeds at which it has been judged."""
+    grid_points: int = 1
+    """Those of its first arm's grid."""
+    reference_points: int = 1
+    """Those of its second arm's grid."""
+    finished: bool = True
+
+    @property
+    def points(self) -> int:
+        return self.grid_points * self.reference_points
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,13 +40,17 @@ class Judgement:
     difference: float
     low: float | None = None
     high: float | None = None
-    """With `low`, the 95% interval, for this difference alone."""
+    """With `low`, the 95% interval. It allows for earlier looks, and holds over a whole grid."""
     p_value: float | None = None
     p_holm: float | None = None
-    """Corrected for the differences judged together with this one."""
+    """Corrected for those too, and for the differences judged together with this one."""
     verdict: Verdict = "undecided"
     more_seeds: int | None = None
-    """If undecided: how many more would settle it should the estimates hold. None if none can."""
+    """If undecided: how many more are worth running. None if the questions are what limits it."""
+    would_settle: bool = False
+    """Those seeds would give a verdict, should the estimates hold. If not, they only narrow it."""
+    finished: bool = True
+    """False while runs are still to come. There is then no verdict."""
     seed_share: float | None = None
     """The part of the variance that comes from seeds, 0 to 1. The rest is from questions."""
 
@@ -50,11 +72,14 @@ class Comparison(Judgement):
     """What was left out or could not be done, in words."""
 
 
-def compare(frame: pl.DataFrame, a: str, b: str, margin: float = 1.0) -> Comparison:
+def compare(
+    frame: pl.DataFrame, a: str, b: str, margin: float = 1.0, looks: Sequence[int] = ()
+) -> Comparison:
     """Compare two arms' F1, counting the noise from seeds and from the sample of questions.
 
     `frame` has a row for each `arm`, `seed` and question (`domain`, `passage`, `id`), with its
-    `f1`. Arms that surely differ by less than `margin` are equivalent.
+    `f1` from 0 to 100, and if possible its `question`'s text. Arms that surely differ by less than
+    `margin` are equivalent. `looks` are the counts of seeds at which the two were compared before.
     """
     if not isinstance(frame, pl.DataFrame):
         raise InputError(
@@ -67,8 +92,13 @@ def compare(frame: pl.DataFrame, a: str, b: str, margin: float = 1.0) -> Compari
     if missing := [name for name in needed if name not in frame.columns]:
         raise InputError(f"the frame lacks {', '.join(missing)}. It needs {', '.join(needed)}.")
     first, second = _arm_matrix(frame, a), _arm_matrix(frame, b)
+    lowest, highest = np.nanquantile(frame["f1"].cast(pl.Float64).to_numpy(), [0, 1])
+    if lowest >= 0 and 0 < highest <= 1:
+        raise InputError(
+            "f1 must run from 0 to 100, but every score is at most 1. Multiply by 100."
+        )
     try:
-        pair = Pair(a, b, first, second)
+        pair = Pair(a, b, first, second, _corrections(frame, a, b, looks))
     except Unpaired as error:
         raise InputError(f"cannot compare {a} with {b}: {error}") from None
     return compare_pairs([pair], margin)[0]
@@ -77,7 +107,10 @@ def compare(frame: pl.DataFrame, a: str, b: str, margin: float = 1.0) -> Compari
 class Pair:
     """Two arms, lined up seed by seed and question by question."""
 
-    def __init__(self, a: str, b: str, first: ScoreMatrix, second: ScoreMatrix) -> None:
+    def __init__(
+        self, a: str, b: str, first: ScoreMatrix, second: ScoreMatrix, corrections: Corrections
+    ) -> None:
+        self.corrections = corrections
         self.a, self.b, self._first, self._second = a, b, first, second
         self.differences = contrast([(1, first), (-1, second)])
 
@@ -92,6 +125,14 @@ class Pair:
             for arm, only in ((self.a, only_a), (self.b, only_b))
             if only
         ]
+        corrections = self.corrections
+        if level(corrections.looks, len(seeds)) < ALPHA:
+            earlier = ", ".join(str(n) for n in corrections.looks if n not in (1, len(seeds)))
+            notes.append(f"It was judged before, on {earlier} seeds, so its interval is wider.")
+        if corrections.points > 1:
+            notes.append("A grid's intervals hold over all of its points at once.")
+        if not corrections.finished:
+            notes.append("Runs are still to come, so there is no verdict yet.")
         if len(seeds) == 1:
             notes.append("One seed gives no interval: it cannot show how much runs vary.")
         if left_out := sum(len(matrix.questions.frame) - len(questions.frame) for matrix in both):
@@ -113,42 +154,56 @@ class Pair:
 
 def compare_pairs(pairs: Sequence[Pair], margin: float) -> list[Comparison]:
     """Comparisons that share a table, and so share one 5% chance of a false alarm."""
-    judgements = judge([estimate(pair.differences) for pair in pairs], margin)
+    judgements = judge([(estimate(pair.differences), pair.corrections) for pair in pairs], margin)
     return [pair.comparison(judged) for pair, judged in zip(pairs, judgements, strict=True)]
 
 
-def judge(estimates: Sequence[Estimate], margin: float) -> list[Judgement]:
+def judge(differences: Sequence[tuple[Estimate, Corrections]], margin: float) -> list[Judgement]:
     """Verdicts under Holm's correction, for a difference from 0 and for one within the margin."""
-    testable = {place: e for place, e in enumerate(estimates) if e.seeds > 1}
-    p_values = [e.p_value(abs(e.difference)) for e in testable.values()]
-    differs = holm(p_values)
-    within = holm([e.p_value(margin - abs(e.difference)) for e in testable.values()])
-    judgements = [Judgement(difference=e.difference) for e in estimates]
-    for (place, e), p_value, p_differs, p_within in zip(
+    testable = {place: pair for place, pair in enumerate(differences) if pair[0].seeds > 1}
+    tests = list(testable.values())
+    p_values = [e.p_value(abs(e.difference)) for e, _ in tests]
+    differs = _corrected(p_values, tests)
+    within = _corrected([e.p_value(margin - abs(e.difference)) for e, _ in tests], tests)
+    judgements = [Judgement(difference=e.difference, finished=c.finished) for e, c in differences]
+    for (place, (e, c)), p_value, p_differs, p_within in zip(
         testable.items(), p_values, differs, within, strict=True
     ):
         verdict: Verdict = "undecided"
-        more_seeds = None
-        if p_within < ALPHA:
+        enough = worthwhile = None
+        if c.finished and p_within < ALPHA:
             verdict = "equivalent"
-        elif p_differs < ALPHA:
+        elif c.finished and p_differs < ALPHA:
             verdict = "better" if e.difference > 0 else "worse"
-        else:
-            needs = [
-                e.seeds_to_reach(reach, ALPHA / sum(p >= ALPHA for p in family))
-                for reach, family in (
-                    (abs(e.difference), differs),
-                    (margin - abs(e.difference), within),
-                )
-            ]
-            more_seeds = min((need - e.seeds for need in needs if need), default=None)
-        half = e.half_width(ALPHA)
+        elif c.finished:
+            aims = (abs(e.difference), differs), (margin - abs(e.difference), within)
+            needs = (e.seeds_to_reach(reach, partial(_next_level, e, c, ps)) for reach, ps in aims)
+            enough = min(filter(None, needs), default=None)
+            worthwhile = enough or e.seeds_to_balance
+        half = e.half_width(level(c.looks, e.seeds) / c.points)
         judgements[place] = Judgement(
             difference=e.difference, low=e.difference - half, high=e.difference + half,
-            p_value=p_value, p_holm=p_differs, verdict=verdict, more_seeds=more_seeds,
+            p_value=p_value, p_holm=p_differs, verdict=verdict, finished=c.finished,
+            more_seeds=worthwhile and worthwhile - e.seeds, would_settle=bool(enough),
             seed_share=e.seed_share,
         )  # fmt: skip
     return judgements
+
+
+def _corrected(p_values: list[float], tests: list[tuple[Estimate, Corrections]]) -> list[float]:
+    """So that they can be held against `ALPHA`. Holm's rows cover the first arm's grid."""
+    scaled = [
+        p * ALPHA / level(c.looks, e.seeds) * c.reference_points
+        for p, (e, c) in zip(p_values, tests, strict=True)
+    ]
+    rows = zip(holm(scaled), scaled, tests, strict=True)
+    return [min(max(adjusted, p * c.grid_points), 1.0) for adjusted, p, (_, c) in rows]
+
+
+def _next_level(e: Estimate, c: Corrections, table: list[float], seeds: int) -> float:
+    """That of a look at so many seeds, after this one."""
+    rows = max(sum(p >= ALPHA for p in table), c.grid_points)
+    return level((*c.looks, e.seeds), seeds) / rows / c.reference_points
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
@@ -158,6 +213,25 @@ def holm(p_values: Sequence[float]) -> list[float]:
     steps = np.take(p_values, order) * np.arange(len(order), 0, -1)
     adjusted[order] = np.maximum.accumulate(steps)
     return [min(float(p), 1.0) for p in adjusted]
+
+
+def _corrections(frame: pl.DataFrame, a: str, b: str, looks: Sequence[int]) -> Corrections:
+    """From the further columns that `load_results` gives, where the frame has them."""
+    if not all(isinstance(count, int | np.integer) and count > 0 for count in looks):
+        raise InputError(f"looks must be counts of seeds, such as (3, 9), but is {looks!r}.")
+    known = [name for name in ("family", "looks", "finished") if name in frame.columns]
+    rows = frame.select(pl.col("arm").cast(pl.String), *known).unique("arm").to_dicts()
+    arms = {row["arm"]: row for row in rows if "[trial=" not in str(row["arm"])}
+    families = {arm: row.get("family") or str(arm).partition("[")[0] for arm, row in arms.items()}
+    first, second = (arms.get(arm, {}) for arm in (a, b))
+    points = [max(list(families.values()).count(families.get(arm)), 1) for arm in (a, b)]
+    stored = [count for count in first.get("looks") or () if count in (second.get("looks") or ())]
+    return Corrections(
+        looks=(*map(int, looks), *stored),
+        grid_points=points[0],
+        reference_points=points[1],
+        finished=all(arm.get("finished", True) for arm in (first, second)),
+    )
 
 
 def _arm_matrix(frame: pl.DataFrame, arm: str) -> ScoreMatrix:

@@ -43,8 +43,9 @@ def effects(findings: Findings) -> list[Effect]:
                     if all(findings.are_same_runs(first, other) for other in others):
                         continue
                     terms = [(weight, findings.matrix(arm)) for arm, weight in weights.items()]
-                    estimates.append(estimate(contrast(terms)))
-                    labels.append((design, term, kind, estimates[-1].seeds))
+                    found = estimate(contrast(terms))
+                    estimates.append((found, findings.corrections(weights)))
+                    labels.append((design, term, kind, found.seeds))
     judgements = judge(estimates, findings.manifest.margin)
     return [Effect(*label, judged) for label, judged in zip(labels, judgements, strict=True)]
 

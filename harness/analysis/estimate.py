@@ -1,13 +1,15 @@
-"""A mean difference and its noise, from seeds and from passages. See docs/statistics.md."""
+"""A mean difference and its noise, from seeds and from questions. See docs/statistics.md."""
 
 import math
 from bisect import bisect_left
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
+from harness.analysis.clusters import Clusters
 from harness.analysis.score_matrix import Floats, ScoreMatrix
 
 MOST_SEEDS = 10_000
@@ -23,7 +25,10 @@ class Estimate:
     run_variance: float
     """Of one seed's difference. More seeds average it away."""
     passage_variances: tuple[float, ...]
-    """What each domain's sample of passages adds, however many seeds there are."""
+    """What each domain's sample of passages adds, however many seeds there are.
+
+    Further terms are for passages that domains share, and for questions that passages share.
+    """
     passage_degrees: tuple[float, ...]
     answer_variances: tuple[float, ...]
     """What a seed's luck on single passages adds to `run_variance`, in each domain."""
@@ -47,11 +52,18 @@ class Estimate:
             low, high = (middle, high) if self.half_width(10**middle) > distance else (low, middle)
         return float(10**high)
 
-    def seeds_to_reach(self, half_width: float, alpha: float) -> int | None:
-        """The fewest seeds, above those run, that would make the interval this narrow."""
+    def seeds_to_reach(self, half_width: float, alpha: Callable[[int], float]) -> int | None:
+        """The fewest seeds above those run that make the interval this narrow at their `alpha`."""
         counts = range(self.seeds + 1, MOST_SEEDS)
-        place = bisect_left(counts, True, key=lambda n: self.half_width(alpha, n) < half_width)
+        place = bisect_left(counts, True, key=lambda n: self.half_width(alpha(n), n) < half_width)
         return counts[place] if place < len(counts) else None
+
+    @property
+    def seeds_to_balance(self) -> int | None:
+        """If seeds cause most of the variance: how many it takes for questions to cause half."""
+        if not (share := self.seed_share) or share <= 0.5:
+            return None
+        return min(math.ceil(self.seeds * share / max(1 - share, 1e-9)), MOST_SEEDS)
 
     @property
     def seed_share(self) -> float | None:
@@ -69,15 +81,38 @@ def estimate(differences: ScoreMatrix, domain: str | None = None) -> Estimate:
     by_seed = np.mean([block.mean(axis=1) for block, _ in blocks], axis=0)
     if len(by_seed) < 2:
         return Estimate(float(by_seed[0]), 1, math.nan, (), (), ())
-    passages, degrees, answers = zip(*(_passage_noise(*block) for block in blocks), strict=True)
+    own = (_passage_noise(*block) for block in blocks)
+    terms = [(v / len(blocks) ** 2, degrees, luck / len(blocks) ** 2) for v, degrees, luck in own]
+    if shared := differences.questions.shared(domain):
+        centred = np.hstack([block - block.mean(axis=1, keepdims=True) for block, _ in blocks])
+        terms += (_shared_noise(centred, *clusters) for clusters in shared)
+    passages, degrees, answers = zip(*terms, strict=True)
     return Estimate(
         difference=float(by_seed.mean()),
         seeds=len(by_seed),
         run_variance=float(by_seed.var(ddof=1)),
-        passage_variances=tuple(variance / len(blocks) ** 2 for variance in passages),
+        passage_variances=passages,
         passage_degrees=degrees,
-        answer_variances=tuple(variance / len(blocks) ** 2 for variance in answers),
+        answer_variances=answers,
     )
+
+
+def _between(residuals: Floats) -> tuple[float, float]:
+    """From [seeds, clusters]: the variance that the clusters give the mean, and luck on them."""
+    # Noise peculiar to a seed on a cluster is in its mean, and in the seeds' variance already.
+    luck = float(residuals.var(axis=0, ddof=1).sum())
+    return float((residuals.mean(axis=0) ** 2).sum()) - luck / len(residuals), luck
+
+
+def _shared_noise(
+    centred: Floats, whole: Clusters, counted: Clusters
+) -> tuple[float, float, float]:
+    """As `_passage_noise`, for what larger clusters add to those that are counted already."""
+    (variance, luck), (known, known_luck) = (
+        _between(np.add.reduceat(centred[:, c.order] * c.scale, c.starts, axis=1))
+        for c in (whole, counted)
+    )
+    return max(variance - known, 0.0), whole.degrees, max(luck - known_luck, 0.0)
 
 
 def _passage_noise(block: Floats, sizes: NDArray[np.int64]) -> tuple[float, float, float]:
@@ -86,7 +121,7 @@ def _passage_noise(block: Floats, sizes: NDArray[np.int64]) -> tuple[float, floa
 
     `block` is [seeds, questions], and `sizes` counts the questions on each passage in turn.
     """
-    seeds, questions = block.shape
+    questions = block.shape[1]
     if questions == 1:
         return 0.0, 1.0, 0.0
     if len(sizes) == 1:  # One passage shows no spread, so its questions have to stand in.
@@ -96,8 +131,6 @@ def _passage_noise(block: Floats, sizes: NDArray[np.int64]) -> tuple[float, floa
     totals = np.add.reduceat(centred, np.cumsum(sizes) - sizes, axis=1)
     # A large passage pulls the mean toward itself, which shrinks its residual (CR2).
     residuals = totals / questions / np.sqrt(1 - share)
-    between = (residuals.mean(axis=0) ** 2).sum()
-    # Noise peculiar to a seed on a passage is in `between`, and in the seeds' variance already.
-    luck = float(residuals.var(axis=0, ddof=1).sum())
+    between, luck = _between(residuals)
     effective_passages = 1 / (share**2).sum()
-    return max(float(between - luck / seeds), 0.0), max(float(effective_passages - 1), 1.0), luck
+    return max(between, 0.0), max(float(effective_passages - 1), 1.0), luck

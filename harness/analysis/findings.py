@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from statistics import fmean
 
@@ -10,9 +11,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from harness.analysis.comparison import ALPHA, Comparison, Pair, compare_pairs, holm
+from harness.analysis.comparison import Comparison, Corrections, Pair, compare_pairs, holm
 from harness.analysis.disambiguate import file_hashes
 from harness.analysis.estimate import estimate
+from harness.analysis.looks import ALPHA, level
 from harness.analysis.results import STAGES, Results
 from harness.analysis.score_matrix import ORDER, Questions, ScoreMatrix, Unpaired
 from harness.errors import InputError, unknown
@@ -201,9 +203,9 @@ class Findings:
         scored = ~np.isnan(values["f1"][0])
         key = runs[0].stages[roles.questions(self.split)].digest, scored.tobytes()
         if key not in self._layouts:
-            asked = pl.read_parquet(paths[0], columns=ORDER, glob=False).cast({"domain": pl.String})
+            asked = self.results.clusters_of(runs[0], self.split)
             asked = asked.with_row_index("row").filter(scored).sort(ORDER)
-            self._layouts[key] = Questions(asked.select(ORDER)), asked["row"].to_numpy()
+            self._layouts[key] = Questions(asked.drop("row")), asked["row"].to_numpy()
         questions, rows = self._layouts[key]
         seeds = tuple(run.seed for run in runs)
         return {
@@ -222,7 +224,21 @@ class Findings:
 
     def pair(self, a: str, b: str, stage: str | None = None, metric: str = "f1") -> Pair:
         self.check_same_questions((a, b))
-        return Pair(a, b, self.matrix(a, stage, metric), self.matrix(b, stage, metric))
+        points = [len(self.families[self.runs[arm][0].family]) for arm in (a, b)]
+        # A reference that the study names in full was not chosen by its scores.
+        points[1] = 1 if b == self.manifest.reference else points[1]
+        corrections = replace(
+            self.corrections((a, b)), grid_points=points[0], reference_points=points[1]
+        )
+        return Pair(a, b, self.matrix(a, stage, metric), self.matrix(b, stage, metric), corrections)
+
+    def corrections(self, arms: Collection[str]) -> Corrections:
+        """The looks that these arms have had together, and whether their runs have all ended."""
+        first, *others = (self.results.looks[arm] for arm in arms)
+        return Corrections(
+            looks=tuple(count for count in first if all(count in looks for looks in others)),
+            finished=self.results.unfinished.isdisjoint(arms),
+        )
 
     @cached_property
     def _against_reference(self) -> tuple[dict[str, Comparison], dict[str, str]]:
@@ -255,16 +271,18 @@ class Findings:
             for arm in self.arms
             if (runs := self.by_seed(arm, stage, metric=metric, domain=domain))
         }
-        if len(scores) < 2:
+        if len(scores) < 2 or not self.corrections(scores).finished:
             return set()
         best = _best(scores)
         p_values = {}
         for arm in scores:
             if arm != best and min(len(scores[arm]), len(scores[best])) > 1:
                 with suppress(Unpaired):
-                    gap = estimate(self.pair(arm, best, stage, metric).differences, domain)
+                    pair = self.pair(arm, best, stage, metric)
+                    gap = estimate(pair.differences, domain)
                     if gap.seeds > 1:
-                        p_values[arm] = gap.p_value(-gap.difference)
+                        stricter = ALPHA / level(pair.corrections.looks, gap.seeds)
+                        p_values[arm] = gap.p_value(-gap.difference) * stricter
         adjusted = zip(p_values, holm(list(p_values.values())), strict=True)
         beaten = {arm for arm, p in adjusted if p < ALPHA}
         if (stage, metric, domain) == (self.stage, "f1", None):

@@ -39,6 +39,10 @@ def merge(
             if held is None or held.status not in SCORED:
                 runs[run.arm, run.seed] = run
 
+    looks: dict[str, list[int]] = {}
+    for study in studies:
+        for config, counts in study.manifest.looks_after(study.entries).items():
+            looks[config] = list(dict.fromkeys([*looks.get(config, ()), *counts]))
     manifests = dict(zip(labels, (study.manifest for study in studies), strict=True))
     first = studies[0].manifest
     family = {arm.name: arm.family for arm in first.arms}.get(first.reference, first.reference)
@@ -55,6 +59,7 @@ def merge(
             "ensemble": any(m.ensemble for m in manifests.values()),
             "synthetic": any(m.synthetic for m in manifests.values()),
             "caveats": tuple(dict.fromkeys(c for m in manifests.values() for c in m.caveats)),
+            "looks": looks,
             "wandb": None,
             "study": {label: m.study for label, m in manifests.items()},
             "versions": _pooled([m.versions for m in manifests.values()]),

@@ -37,6 +37,8 @@ _STATE: Schema = {
     "trial": pl.Int64,
     "error": pl.String,
 }
+_LOOKS: Schema = {"looks": pl.List(pl.Int64), "finished": pl.Boolean}
+_CLUSTERS = ["domain", "passage", "id", "question"]
 _PLACE: Schema = dict.fromkeys(("stage", "split", "domain"), pl.String)
 _SCORE: Schema = {"f1": pl.Float64, "em": pl.Float64}
 
@@ -54,6 +56,7 @@ class Results:
     """By run, where studies are combined."""
 
     def __post_init__(self) -> None:
+        self._clusters: dict[str, pl.DataFrame] = {}
         order = {arm.name: place for place, arm in enumerate(self.manifest.arms)}
         self.entries = sorted(
             disambiguate(self.entries),
@@ -62,10 +65,22 @@ class Results:
         self.trial_entries = sorted(self.trial_entries, key=lambda t: (t.family, t.trial))
 
     @cached_property
+    def unfinished(self) -> set[str]:
+        """The arms with runs still to come."""
+        return {entry.arm for entry in self.entries if entry.status in ("pending", "running")}
+
+    @cached_property
+    def looks(self) -> dict[str, list[int]]:
+        """By arm, the counts of seeds at which it has been judged, this one included."""
+        looks = self.manifest.looks_after(self.entries)
+        return {e.arm: looks.get(e.config, []) if e.trial is None else [] for e in self.entries}
+
+    @cached_property
     def runs(self) -> pl.DataFrame:
         """One row a run, with its status and its settings."""
         rows = [_identity(e) | e.model_dump(include=set(_STATE)) for e in self.entries]
-        frame = pl.DataFrame(rows, schema=_RUN | _STATE)
+        looks = pl.Series([self.looks[entry.arm] for entry in self.entries], dtype=_LOOKS["looks"])
+        frame = pl.DataFrame(rows, schema=_RUN | _STATE).with_columns(looks=looks)
         names = sorted({name for entry in self.entries for name in entry.settings} - {"method"})
         return frame.with_columns(
             _column(
@@ -94,12 +109,15 @@ class Results:
         return _stack(
             (
                 self.scan(entry, roles.score(stage, split), "answers.parquet").with_columns(
-                    **_literals(_identity(entry) | {"stage": stage, "split": split})
+                    *self.clusters_of(entry, split).select("passage", "question"),
+                    **_literals(_identity(entry) | {"stage": stage, "split": split}),
+                    looks=pl.lit(self.looks[entry.arm], _LOOKS["looks"]),
+                    finished=pl.lit(entry.arm not in self.unfinished),
                 )
                 for entry in self.entries
                 for stage, split, _ in scored_stages(entry)
             ),
-            _RUN | _PLACE | columns | _SCORE,
+            _RUN | _PLACE | columns | _SCORE | {"question": pl.String} | _LOOKS,
         )
 
     @cached_property
@@ -118,7 +136,8 @@ class Results:
         return _stack(
             (
                 self.questions_of(entry, split).with_columns(
-                    **_literals({"data": data, "split": split})
+                    self.clusters_of(entry, split)["passage"],
+                    **_literals({"data": data, "split": split}),
                 )
                 for (data, split, _), entry in sources.items()
             ),
@@ -126,6 +145,21 @@ class Results:
             | {"passage": pl.Int64, "id": pl.String, "question": pl.String}
             | {"answers": pl.List(pl.String), "type": pl.String},
         ).unique(["data", "split", "domain", "id"], keep="first", maintain_order=True)
+
+    def clusters_of(self, entry: RunEntry, split: str) -> pl.DataFrame:
+        """Each question's `domain`, `passage`, `id` and `question`, in the order of its answers."""
+        role = roles.questions(split)
+        if (digest := entry.stages[role].digest) not in self._clusters:
+            asked = pl.scan_ipc(self.path(entry, role, "questions.arrow"), glob=False)
+            passages = pl.scan_ipc(self.path(entry, role, "passages.arrow"), glob=False)
+            # A passage that two domains have is stored for each, and is still one passage.
+            first = pl.int_range(pl.len()).alias("row")
+            same = (
+                passages.with_columns(first).select(pl.min("row").over("context")).collect()["row"]
+            )
+            rows = asked.select(_CLUSTERS).collect()
+            self._clusters[digest] = rows.with_columns(passage=same.gather(rows["passage"]))
+        return self._clusters[digest]
 
     def curves_of(self, entries: Iterable[RunEntry]) -> pl.DataFrame:
         return _stack(

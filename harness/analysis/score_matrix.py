@@ -1,13 +1,14 @@
 """Scores as a matrix of seeds by questions, and weighted sums of such matrices."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, reduce
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from harness.analysis.clusters import Clusters, shared
 from harness.errors import InputError
 
 Floats = NDArray[np.float64]
@@ -22,7 +23,8 @@ class Unpaired(InputError):
 @dataclass(frozen=True, eq=False)
 class Questions:
     frame: pl.DataFrame
-    """The columns of ORDER, sorted by them."""
+    """The columns of ORDER, sorted by them, and `question` if its text is known."""
+    _shared: dict[str | None, list[tuple[Clusters, Clusters]]] = field(default_factory=dict)
 
     def same_as(self, other: "Questions") -> bool:
         return other is self or other.frame.equals(self.frame)
@@ -36,6 +38,13 @@ class Questions:
             layout[domain] = slice(start, start + sum(lengths)), np.array(lengths)
             start += sum(lengths)
         return layout
+
+    def shared(self, domain: str | None) -> list[tuple[Clusters, Clusters]]:
+        """As `clusters.shared`, in one domain or in all."""
+        if domain not in self._shared:
+            own = self.frame if domain is None else self.frame.filter(domain=domain)
+            self._shared[domain] = list(shared(own))
+        return self._shared[domain]
 
     def places(self, rows: pl.DataFrame) -> NDArray[np.int64]:
         """The column of each of these rows' questions."""
@@ -70,9 +79,10 @@ class ScoreMatrix:
 
 
 def matrix_of(rows: pl.DataFrame) -> ScoreMatrix:
-    """One arm's rows of `seed`, `domain`, `passage`, `id` and `f1`, in any order."""
+    """One arm's rows of `seed`, `domain`, `passage`, `id`, `f1` and maybe `question`."""
     seeds = rows["seed"].unique().sort()
-    questions = Questions(rows.select(ORDER).unique(KEY, keep="first").sort(ORDER))
+    columns = [name for name in (*ORDER, "question") if name in rows.columns]
+    questions = Questions(rows.select(columns).unique(KEY, keep="first").sort(ORDER))
     cells = np.searchsorted(seeds.to_numpy(), rows["seed"].to_numpy()), questions.places(rows)
     values = np.full((len(seeds), len(questions.frame)), np.nan)
     values[cells] = rows["f1"].to_numpy()

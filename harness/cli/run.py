@@ -4,7 +4,7 @@ import os
 import platform
 import uuid
 from collections.abc import Iterable, Mapping
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack, nullcontext, suppress
 from importlib.metadata import version
 from pathlib import Path
 
@@ -75,7 +75,7 @@ def run(
             cache.staleness.stop_asking()
         for text in unused_notes(loaded, scheduler.specs, partly=False):
             note(text)
-        manifest = _manifest(loaded, scheduler, ledger.folder, cache.store, hardware)
+        manifest = _manifest(loaded, scheduler, ledger, cache.store, hardware)
         if dropped := _dropped(ledger, scheduler):
             say(
                 f"{ledger.folder} reported {count(dropped, 'finished run')} that this study lacks. "
@@ -126,15 +126,19 @@ def _dropped(ledger: Ledger, scheduler: Scheduler) -> int:
 
 
 def _manifest(
-    study: Study, scheduler: Scheduler, out: Path, store: Store, hardware: Hardware
+    study: Study, scheduler: Scheduler, ledger: Ledger, store: Store, hardware: Hardware
 ) -> Manifest:
     specs = [specs[0] for specs in scheduler.specs.values()]
-    design = study.design
+    design, looks = study.design, {}
+    with suppress(InputError):  # The folder is new.
+        looks = ledger.manifest().looks_after(ledger.entries()[0])
     return Manifest(
         name=study.name,
         question=design.question,
         note=design.note,
-        store=store.uri if store.is_remote else os.path.relpath(store.local, out.resolve()),
+        store=store.uri
+        if store.is_remote
+        else os.path.relpath(store.local, ledger.folder.resolve()),
         arms=tuple(arm.info for arm in study.arms),
         reference=study.reference,
         seeds=study.seeds,
@@ -146,6 +150,7 @@ def _manifest(
         synthetic=any(spec.settings.data == "demo" for spec in specs),
         wandb=design.wandb.model_dump() if design.wandb else None,
         study=study.given,
+        looks=looks,
         caveats=tuple(scheduler.caveats),
         kept=scheduler.cache.staleness.kept,
         versions={"python": platform.python_version()} | {n: version(n) for n in _LIBRARIES},

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
+from dataclasses import replace
 from statistics import fmean
 
 from harness.analysis.comparison import Judgement
@@ -18,12 +19,12 @@ from harness.store.ledger import STAGE_NAMES
 SPREAD = "Mean ± sample standard deviation over n seeds."
 BOLD = "Bold: the best mean, and all that paired tests (5%, Holm) do not show to be worse."
 INTERVALS = (
-    "Each 95% interval counts noise from seeds and from passages, and stands alone; verdicts use "
+    "Each 95% interval counts noise from seeds and from questions, and stands alone; verdicts use "
     "Holm's correction over the table."
 )
 MORE_SEEDS = (
-    "More seeds: about how many would settle it if these figures hold; fix the number before "
-    "running them. Cannot: the questions are too few for so small a difference."
+    "More seeds: about how many would settle it if these figures hold, or with a + how many are "
+    "worth running before the questions limit it. Cannot: the questions limit it now."
 )
 
 
@@ -96,7 +97,11 @@ def judgement_cells(judged: Judgement) -> tuple[list[Cell], list[Cell]]:
         for p in (judged.p_value, judged.p_holm)
     ]
     futile = judged.verdict == "undecided" and judged.low is not None and not judged.more_seeds
-    more_seeds = Cell("cannot", {"": math.inf}) if futile else number(judged.more_seeds, ",.0f")
+    more_seeds = number(judged.more_seeds, ",.0f")
+    if futile and judged.finished:
+        more_seeds = Cell("cannot", {"": math.inf})
+    elif judged.more_seeds and not judged.would_settle:
+        more_seeds = replace(more_seeds, text=f"{more_seeds.text}+")
     bounds = Cell(wording.interval(judged), {"low": judged.low, "high": judged.high})
     return (
         [number(judged.difference, "+.1f"), bounds, *p_values],

@@ -1,6 +1,6 @@
 """Comparisons in words."""
 
-from harness.analysis.comparison import ALPHA, Comparison, compare_pairs
+from harness.analysis.comparison import Comparison, compare_pairs
 from harness.analysis.findings import SAME_RUNS, Findings
 from harness.analysis.results import Results
 from harness.analysis.score_matrix import Unpaired
@@ -14,7 +14,7 @@ from harness.store.ledger import STAGE_NAMES
 def describe(
     results: Results, a: str, b: str, stage: str | None = None, split: str | None = None
 ) -> str:
-    """One paired comparison, uncorrected for any others."""
+    """One paired comparison, corrected only for its grids and its earlier looks."""
     findings = Findings(results, stage, split)
     manifest = results.manifest
     arms = {name: findings.resolve(name) for name in (a, b)}
@@ -75,12 +75,14 @@ def sentence(found: Comparison, margin: float) -> str:
     said += (
         f" (95% interval {formatted(found.low, '+.2f')} to {formatted(found.high, '+.2f')}, {p})."
     )
-    if found.verdict != "undecided":
+    if found.verdict != "undecided" or not found.finished:
         return said
     if found.more_seeds is None:
         return f"{said} If these figures hold, more seeds cannot settle it without more questions."
     more = count(found.more_seeds, "more seed")
-    return f"{said} About {more} would settle it, if these figures hold."
+    if found.would_settle:
+        return f"{said} About {more} would settle it, if these figures hold."
+    return f"{said} Seeds limit it now. After about {more}, the questions would."
 
 
 def answer(findings: Findings) -> tuple[str, list[str]]:
@@ -112,6 +114,8 @@ def answer(findings: Findings) -> tuple[str, list[str]]:
 
     if better := groups.pop("better"):
         headline = f"{named(better)} beat{'s' * (len(better) == 1)} {reference} in {measure}."
+    elif not any(c.finished for c in found):
+        headline = f"Runs are still to come, so there is no verdict on {measure} yet."
     elif all(c.low is None for c in found):
         headline = f"One seed cannot show whether any arm beats {reference} in {measure}."
     elif groups["undecided"]:
@@ -124,7 +128,8 @@ def answer(findings: Findings) -> tuple[str, list[str]]:
         for verdict, group in groups.items()
         if group
     ]
-    if lone := [c.a for c in groups["undecided"] if c.p_value is not None and c.p_value < ALPHA]:
+    misses_zero = (c for c in groups["undecided"] if c.low and c.high and c.low * c.high > 0)
+    if lone := [c.a for c in misses_zero if c.finished]:
         details.append(
             f"Judged alone, {listing(lone)} would differ from {reference}, but not after Holm's "
             f"correction for {count(len(findings.comparisons), 'comparison')}."

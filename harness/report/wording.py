@@ -46,11 +46,14 @@ def remedy(judged: Judgement) -> str:
     """What would settle an undecided comparison."""
     if judged.verdict != "undecided":
         return ""
+    if not judged.finished:
+        return "runs are still to come"
     if judged.low is None:
         return "one seed gives no interval"
     if judged.more_seeds is None:
-        return "seeds alone cannot settle it"
-    return f"needs about {count(judged.more_seeds, 'more seed')}"
+        return "needs more test questions"
+    seeds = count(judged.more_seeds, "more seed")
+    return f"needs about {seeds}" if judged.would_settle else f"{seeds} would narrow it"
 
 
 def selection_rule(findings: Findings) -> str:

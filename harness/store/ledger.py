@@ -9,6 +9,7 @@ logs/            each run's output
 import fcntl
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -82,6 +83,20 @@ class Manifest(BaseModel, frozen=True):
     """What was noted before training, and a reader of the results should know too."""
     kept: dict[str, list[str]] = {}
     """By arm, the digests of the changed code under which the user kept its earlier results."""
+    looks: dict[str, list[int]] = {}
+    """By configuration, the counts of seeds at which earlier commands finished, in their order."""
+
+    def looks_after(self, entries: "Iterable[RunEntry]") -> dict[str, list[int]]:
+        """`looks`, with a further one for each arm whose runs have all ended."""
+        arms = defaultdict(list)
+        for entry in (entry for entry in entries if entry.trial is None):
+            arms[entry.arm, entry.config].append(entry.status)
+        looks = dict(self.looks)
+        for (_, config), statuses in arms.items():
+            count = sum(status in SCORED for status in statuses)
+            if count and not {"pending", "running"}.intersection(statuses):
+                looks[config] = list(dict.fromkeys([*looks.get(config, ()), count]))
+        return looks
 
 
 class RunEntry(BaseModel, frozen=True):

@@ -5,8 +5,9 @@ from scipy import stats
 
 import harness
 from benchmarks.calibration import SCENARIOS, alarm_rates
-from harness.analysis.comparison import holm, judge
+from harness.analysis.comparison import Corrections, holm, judge
 from harness.analysis.estimate import Estimate
+from harness.analysis.looks import level
 from harness.errors import InputError
 
 
@@ -149,7 +150,9 @@ def test_verdicts(scores, verdict):
 
 def test_more_seeds_is_the_fewest_at_which_a_t_test_would_decide():
     found = harness.compare(frame(a=by_seed([49, 52, 55]), b=by_seed([50] * 3)), "a", "b")
-    needed = next(n for n in range(3, 99) if stats.t.ppf(0.975, n - 1) * 3 / n**0.5 < 2)
+    needed = next(
+        n for n in range(4, 99) if stats.t.isf(level((3,), n) / 2, n - 1) * 3 / n**0.5 < 2
+    )
     assert found.more_seeds == needed - 3
 
 
@@ -161,8 +164,8 @@ def test_holm_matches_a_hand_calculation():
 def test_a_difference_that_stands_alone_can_fall_to_the_correction():
     gain = Estimate(2.5, 10, 10.0, (), (), ())  # t = 2.5
     nothing = Estimate(0.0, 10, 10.0, (), (), ())
-    assert judge([gain], margin=1)[0].verdict == "better"
-    assert judge([gain, nothing], margin=1)[0].verdict == "undecided"
+    assert judge([(gain, Corrections())], margin=1)[0].verdict == "better"
+    assert judge([(e, Corrections()) for e in (gain, nothing)], margin=1)[0].verdict == "undecided"
 
 
 GOOD = frame(a=by_seed([51, 52]), b=by_seed([50, 50]))
@@ -204,3 +207,59 @@ def test_the_simulation_catches_the_usual_tests_and_a_real_gain_is_found():
     assert alarm_rates(SCENARIOS["passages"], 10, 100)["t over seeds"] > 20
     assert alarm_rates(SCENARIOS["seeds"], 3, 100)["z over questions"] > 15
     assert alarm_rates(SCENARIOS["all three"], 10, 100, gain=8)["harness"] > 80
+
+
+def test_scores_from_0_to_1_are_refused_but_zeros_are_not():
+    with pytest.raises(InputError, match="from 0 to 100"):
+        harness.compare(frame(a=by_seed([0.5, 0.6]), b=by_seed([0.1, 1])), "a", "b")
+    assert harness.compare(frame(a=by_seed([0, 0]), b=by_seed([0, 0])), "a", "b").difference == 0
+
+
+GAINS = [9.0, -4, 12, 1, 7, -2, 15, 3]
+
+
+def test_a_question_that_is_asked_of_many_passages_counts_once():
+    rows = frame(a=[np.repeat(GAINS, 7) + 50] * 3, b=by_seed([50] * 3, 56))
+    text = pl.format("Question {}?", pl.col("passage") // 7)
+    shouted = pl.when(pl.col("passage") % 2 == 0).then(text).otherwise(text.str.to_uppercase())
+    found, expected = (
+        harness.compare(rows.with_columns(question=shouted), "a", "b"),
+        stats.ttest_1samp(GAINS, 0),
+    )
+    assert (found.low, found.high) == pytest.approx(tuple(expected.confidence_interval()), abs=0.15)
+    assert harness.compare(rows, "a", "b").low > 3
+
+
+@pytest.mark.parametrize("shared", ["passage", "id"])
+def test_translations_of_a_domain_add_no_evidence(shared):
+    english = frame(a=[np.array(GAINS) + 50] * 3, b=by_seed([50] * 3, 8))
+    other = {"passage": pl.col("id") + "+", "id": pl.col("passage") + 100}[shared]
+    rows = pl.concat([english, english.with_columns(other, domain=pl.lit("de"))])
+    alone, both = (harness.compare(given, "a", "b") for given in (english, rows))
+    assert (both.low, both.high) == pytest.approx((alone.low, alone.high))
+
+
+def test_a_generic_question_does_not_join_every_passage():
+    gains = np.random.default_rng(0).normal(0, 10, 600)
+    rows = frame(passage=[q // 6 for q in range(600)], a=[gains + 50] * 3, b=by_seed([50] * 3, 600))
+    number = pl.col("id").str.slice(1).cast(int)
+    text = pl.when(number % 6 == 0).then(pl.lit("What is the title?")).otherwise("id")
+    plain, generic = (
+        harness.compare(r, "a", "b") for r in (rows, rows.with_columns(question=text))
+    )
+    assert 1 <= (generic.high - generic.low) / (plain.high - plain.low) < 1.3
+
+
+def test_a_grids_intervals_hold_over_all_of_its_points():
+    points = {f"g[x={x}]": by_seed([52, 49, 55, 51, 50]) for x in range(4)}
+    found = harness.compare(frame(b=by_seed([50] * 5), **points), "g[x=1]", "b")
+    expected = stats.ttest_1samp([2, -1, 5, 1, 0], 0).confidence_interval(1 - 0.05 / 4)
+    assert (found.low, found.high) == pytest.approx(tuple(expected))
+
+
+@pytest.mark.parametrize(("seed_noise", "limit"), [(20, "seeds"), (0.1, "questions")])
+def test_the_advice_follows_from_what_limits_the_interval(seed_noise, limit):
+    gains = np.add.outer(seed_noise * np.array([-1, 0, 1]), np.array(GAINS) - 5)
+    found = harness.compare(frame(a=gains + 50, b=by_seed([50] * 3, 8)), "a", "b")
+    assert (found.seed_share > 0.5) == bool(found.more_seeds) == (limit == "seeds")
+    assert not found.would_settle

@@ -170,7 +170,7 @@ def test_a_folder_of_the_users_own_files_is_not_overwritten(toy_study, cli, tmp_
     assert (tmp_path / "report.md").read_text() == "My paper"
 
 
-def test_the_local_executor_gives_rays_results(copy, tmp_path):
+def test_the_local_executor_gives_rays_results(copy, cli):
     on_ray = harness.load_results(copy)
     fixed = ["wandb=null", "arms.[b]dro.tune=false"]
     local = harness.run("study.yaml", "here", store="s", overrides=fixed, local=True, quiet=True)

@@ -117,7 +117,7 @@ def test_describe_takes_a_grids_best_point_and_says_so(tmp_path):
     assert first == "kl means kl[x=1], its best point by adapted F1 on ood_val."
     # t = 4√3 on two degrees of freedom.
     assert second == (
-        "kl[x=1] is better than base: +4.00 F1 (95% interval +1.52 to +6.48, p = 0.020)."
+        "kl[x=1] is better than base: +4.00 F1 (95% interval +0.42 to +7.58, p = 0.020)."
     )
     assert "−40.00 F1" in describe(results, "kl[x=2]", "base", split="ood_val")
 

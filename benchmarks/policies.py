@@ -1,0 +1,121 @@
+"""False verdicts under the ways in which people really run a study, on a real split's layout.
+
+    python -m benchmarks.policies DATA/oodomain_val [--studies 2000]
+
+The split gives the domains, the passages and the repeated questions. The noise is assumed.
+"""
+
+import argparse
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from harness.analysis.comparison import Corrections, Judgement, judge
+from harness.analysis.estimate import estimate
+from harness.analysis.looks import level
+from harness.analysis.score_matrix import ORDER, Questions, ScoreMatrix
+from harness.data.questions import opened
+from harness.data.sources import sources_of
+
+MOST_SEEDS, POINTS = 20, 6
+
+
+@dataclass(frozen=True)
+class Noise:
+    """Standard deviations of an arm's F1 on a question."""
+
+    seed: float = 0.0
+    passage: float = 0.0
+    question: float = 0.0
+    """It holds wherever the same text is asked."""
+    answer: float = 5.0
+
+
+SCENARIOS = {
+    "seeds": Noise(seed=1.5),
+    "repeated questions": Noise(question=15),
+    "all": Noise(seed=1, passage=5, question=8, answer=15),
+}
+
+
+class Simulation:
+    def __init__(self, layout: pl.DataFrame, noise: Noise) -> None:
+        self.questions, self.noise = Questions(layout.sort(ORDER)), noise
+        frame, self.random = self.questions.frame, np.random.default_rng(0)
+        self.groups = [
+            (frame[name].rank("dense") - 1).to_numpy() for name in ("passage", "question")
+        ]
+
+    def arm(self, seeds: int) -> np.ndarray:
+        """[seeds, questions] an arm's scores, less what all arms share."""
+        noise, normal = self.noise, self.random.normal
+        spreads = zip((noise.passage, noise.question), self.groups, strict=True)
+        suits = sum(normal(0, spread, group.max() + 1)[group] for spread, group in spreads)
+        return (
+            suits + normal(0, noise.seed, (seeds, 1)) + normal(0, noise.answer, (seeds, len(suits)))
+        )
+
+    def estimate(self, differences: np.ndarray):
+        return estimate(ScoreMatrix(tuple(range(len(differences))), self.questions, differences))
+
+    def judged(self, differences: np.ndarray, margin: float = 1e-6, **corrections) -> Judgement:
+        return judge([(self.estimate(differences), Corrections(**corrections))], margin)[0]
+
+
+def once(study: Simulation) -> bool:
+    return study.judged(study.arm(5) - study.arm(5)).verdict != "undecided"
+
+
+def as_advised(study: Simulation, gain: float = 0, margin: float = 1e-6) -> str:
+    differences, looks, seeds = study.arm(MOST_SEEDS) - study.arm(MOST_SEEDS) + gain, (), 3
+    while True:
+        found = study.judged(differences[:seeds], margin, looks=looks)
+        if not found.more_seeds or seeds == MOST_SEEDS:
+            return found.verdict
+        looks, seeds = (*looks, seeds), min(seeds + found.more_seeds, MOST_SEEDS)
+
+
+def after_every_seed(study: Simulation) -> bool:
+    differences = study.arm(MOST_SEEDS) - study.arm(MOST_SEEDS)
+    estimates = (study.estimate(differences[:seeds]) for seeds in range(2, MOST_SEEDS + 1))
+    return any(abs(e.difference) > e.half_width(level(range(e.seeds), e.seeds)) for e in estimates)
+
+
+def best_grid_point(study: Simulation) -> bool:
+    """The worst case, in which the point is chosen on the very scores that are reported."""
+    best = max((study.arm(5) for _ in range(POINTS)), key=np.mean)
+    return study.judged(best - study.arm(5), grid_points=POINTS).verdict != "undecided"
+
+
+def table_with_two_looks(study: Simulation) -> bool:
+    reference, *arms = (study.arm(9) for _ in range(6))
+    for seeds in (3, 9):
+        rows = [(study.estimate((a - reference)[:seeds]), Corrections(looks=(3,))) for a in arms]
+        if any(found.verdict != "undecided" for found in judge(rows, 1e-6)):
+            return True
+    return False
+
+
+POLICIES = {
+    "5 seeds, once": once,
+    "3 seeds, then as advised": lambda study: as_advised(study) != "undecided",
+    f"after every seed, up to {MOST_SEEDS}": after_every_seed,
+    f"the best of {POINTS} grid points": best_grid_point,
+    "any of 5 arms, at 3 and 9 seeds": table_with_two_looks,
+    'false "equivalent", as advised': lambda study: as_advised(study, 4, 4) == "equivalent",
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("split", help="a data file, or a folder of them")
+    parser.add_argument("--studies", type=int, default=2000, help="simulated for each cell")
+    given = parser.parse_args()
+    with opened(sources_of(given.split, Path())) as (questions, _):
+        layout = pl.DataFrame(questions.table.select([*ORDER, "question"]).to_pydict())
+    print(f"| policy | {' | '.join(SCENARIOS)} |\n{'|---' * (1 + len(SCENARIOS))}|")
+    for name, policy in POLICIES.items():
+        studies = (Simulation(layout, noise) for noise in SCENARIOS.values())
+        rates = (100 * np.mean([policy(study) for _ in range(given.studies)]) for study in studies)
+        print(f"| {name} | {' | '.join(f'{rate:.1f}' for rate in rates)} |", flush=True)
