@@ -14,7 +14,7 @@ import polars as pl
 from scipy.special import ndtr, ndtri, stdtr
 
 from harness.analysis.estimate import estimate
-from harness.analysis.looks import ALPHA
+from harness.analysis.looks import ALPHA, FIRST
 from harness.analysis.score_matrix import Questions, ScoreMatrix
 
 PASSAGES = {"long": (18, 7.0), "medium": (32, 4.0), "short": (128, 1.0)}
@@ -86,7 +86,7 @@ def alarm_rates(
         by_seed = np.sqrt(found.run_variance / seeds)
         alarms.append(
             [
-                gap > found.half_width(ALPHA),
+                gap > found.half_width(FIRST),
                 2 * stdtr(seeds - 1, -gap / by_seed) < ALPHA,
                 2 * ndtr(-gap / by_question) < ALPHA,
             ]

@@ -14,6 +14,7 @@ SPLITS = ("id_train", "id_val", "ood_train", "ood_val", "ood_test")
 SCORED_SPLITS = ("id_val", "ood_val", "ood_test")
 Precision = Literal["auto", "bf16", "fp32"]
 Adaptation = Literal["finetune", "head", "none"]
+DEFAULT_STORE = "runs/store"
 HEAD_LR = 0.01
 EVERY = "*"
 """Stands for every arm or domain that a mapping does not name."""

@@ -33,11 +33,11 @@ class Clusters:
         groups = rows.group_by(columns, maintain_order=True).agg("index", "scale", pl.sum("weight"))
         sizes = groups["index"].list.len().to_numpy().astype(np.int64)
         order, scale = (groups[name].explode().to_numpy() for name in ("index", "scale"))
-        effective = 1 / (groups["weight"].to_numpy() ** 2).sum()
-        return cls(order, np.cumsum(sizes) - sizes, scale, max(float(effective) - 1, 1))
-
-    def __len__(self) -> int:
-        return len(self.starts)
+        # Satterthwaite's, since the largest clusters hold most of the variance. The floor keeps a
+        # single generic question, whose effect is then seen whole, from making the t enormous.
+        squares = groups["weight"].to_numpy() ** 2
+        degrees = max(float(squares.sum() ** 2 / (squares**2).sum()), min(len(sizes), 5), 2) - 1
+        return cls(order, np.cumsum(sizes) - sizes, scale, degrees)
 
 
 def shared(frame: pl.DataFrame) -> Iterator[tuple[Clusters, Clusters]]:

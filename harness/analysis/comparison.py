@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from harness.analysis.estimate import Estimate, estimate
-from harness.analysis.looks import ALPHA, level
+from harness.analysis.looks import ALPHA, FIRST, level
 from harness.analysis.score_matrix import ScoreMatrix, Unpaired, contrast, matrix_of
 from harness.errors import InputError, unknown
 
@@ -126,7 +126,7 @@ class Pair:
             if only
         ]
         corrections = self.corrections
-        if level(corrections.looks, len(seeds)) < ALPHA:
+        if level(corrections.looks, len(seeds)) < FIRST:
             earlier = ", ".join(str(n) for n in corrections.looks if n not in (1, len(seeds)))
             notes.append(f"It was judged before, on {earlier} seeds, so its interval is wider.")
         if corrections.points > 1:

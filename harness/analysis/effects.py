@@ -36,11 +36,10 @@ def effects(findings: Findings) -> list[Effect]:
     labels, estimates = [], []
     for design, arms in designs.items():
         for term, kind, weights in list(_factorial(arms)) or _one_at_a_time(arms):
-            first, *others = weights
             if set(weights) <= set(findings.arms):
                 with suppress(Unpaired):
                     findings.check_same_questions(weights)
-                    if all(findings.are_same_runs(first, other) for other in others):
+                    if findings.cancel_out(weights):
                         continue
                     terms = [(weight, findings.matrix(arm)) for arm, weight in weights.items()]
                     found = estimate(contrast(terms))

@@ -140,7 +140,7 @@ class Findings:
             max(arms, key=means.__getitem__),
             roles.score(self.selection_stage, self.manifest.selection_split),
         )
-        return [arm for arm in arms if arm == best or self._same_answers(arm, best, role)]
+        return [arm for arm in arms if self.are_same_runs(arm, best, role)]
 
     @cached_property
     def chosen(self) -> dict[str, str]:
@@ -174,16 +174,22 @@ class Findings:
             raise InputError(f"{name} has no finished run with scores on {self.split}.")
         return arm
 
-    def are_same_runs(self, a: str, b: str) -> bool:
-        """Whether two arms gave the same answers, on every seed that they share."""
-        return self._same_answers(a, b, roles.score(self.stage, self.split))
+    def cancel_out(
+        self, weights: Mapping[str, float], role: roles.Role[ScoreMetadata] | None = None
+    ) -> bool:
+        """Whether a weighted sum of arms is 0 because they gave the same answers, seed by seed."""
+        role = role or roles.score(self.stage, self.split)
+        digests = {
+            arm: {r.seed: r.stages[role].digest for r in self.scored(arm)} for arm in weights
+        }
+        sums: dict[tuple[int, str], float] = defaultdict(float)
+        for seed in set.intersection(*map(set, digests.values())):
+            for arm, weight in weights.items():
+                sums[seed, digests[arm][seed]] += weight
+        return bool(sums) and all(abs(total) < 1e-9 for total in sums.values())
 
-    def _same_answers(self, a: str, b: str, role: roles.Role[ScoreMetadata]) -> bool:
-        first, second = (
-            {r.seed: r.stages[role].digest for r in self.scored(arm)} for arm in (a, b)
-        )
-        shared = first.keys() & second.keys()
-        return bool(shared) and all(first[seed] == second[seed] for seed in shared)
+    def are_same_runs(self, a: str, b: str, role: roles.Role[ScoreMetadata] | None = None) -> bool:
+        return a == b or self.cancel_out({a: 1, b: -1}, role)
 
     def matrix(self, arm: str, stage: str | None = None, metric: str = "f1") -> ScoreMatrix:
         stage = stage or self.stage

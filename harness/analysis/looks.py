@@ -1,6 +1,6 @@
 """The level at which a comparison is judged, given that it was judged before on fewer seeds.
 
-The first look has the usual 5%. All later ones share `LATER`, by alpha spending (Lan and DeMets).
+The first look has `FIRST`. All later ones share `LATER`, by alpha spending (Lan and DeMets).
 """
 
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from scipy.special import ndtr
 from harness.analysis.score_matrix import Floats
 
 ALPHA = 0.05
-LATER = 0.01
+FIRST, LATER = 0.04, 0.018
 _GRID = np.linspace(-1, 1, 201)
 
 
@@ -22,11 +22,12 @@ def level(looks: Sequence[int], seeds: int) -> float:
     # One seed gives no verdict, and looking again at the same seeds is no new look.
     earlier = sorted({n for n in takewhile(lambda n: n != seeds, looks) if n > 1})
     if not earlier:
-        return ALPHA
+        return FIRST
     if earlier[-1] > seeds:  # Going back to fewer seeds is a choice made with the result in view.
-        return LATER / 10 / len(earlier)
-    counts = (*earlier, seeds)
-    spent = tuple(ALPHA + LATER * (1 - counts[0] / count) for count in counts)
+        return LATER / 20 / len(earlier)
+    # The first look is counted apart: a t-test on a few seeds hardly goes with later ones.
+    first, *later = *earlier, seeds
+    counts, spent = tuple(later), tuple(LATER * (1 - first / count) for count in later)
     return float(2 * ndtr(-_boundary(counts, spent)[0]))
 
 

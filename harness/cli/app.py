@@ -12,7 +12,7 @@ from typer import Argument, Exit, Option, Typer, confirm
 from harness.cli.console import outliving_the_terminal, say, size
 from harness.errors import InputError, Stopped, unknown
 from harness.notes import noting
-from harness.settings import EVERY
+from harness.settings import DEFAULT_STORE, EVERY
 
 app = Typer(
     help="Hyperparameter search and ablation studies for out-of-domain question answering.",
@@ -30,9 +30,7 @@ Data = Annotated[Path, Argument(help="A data file, or a folder of them.")]
 Out = Annotated[Path | None, Option(metavar="DIR", help="The output folder. [default: runs/STUDY]")]
 StoreUri = Annotated[
     str | None,
-    Option(
-        metavar="URI", help="A folder, or s3://BUCKET/PREFIX. [default: the last, or runs/store]"
-    ),
+    Option(metavar="URI", help="A folder, or s3://BUCKET/PREFIX. [default: OUT's, or runs/store]"),
 ]
 Overrides = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override the study file.")
@@ -246,7 +244,9 @@ def wandb(folder: Folder, project: str | None = None, entity: str | None = None)
 
 @app.command()
 def gc(
-    store: StoreUri = None,
+    store: Annotated[
+        str, Option(metavar="URI", help="A folder, or s3://BUCKET/PREFIX.")
+    ] = DEFAULT_STORE,
     yes: Annotated[bool, Option("--yes", "-y", help="Delete without asking.")] = False,
     unfinished: Annotated[
         bool, Option("--unfinished", help="Also the checkpoints of stopped runs.")
@@ -254,13 +254,12 @@ def gc(
 ) -> None:
     """Free the disk that weights and old checkpoints take. Scores stay."""
     from harness.cli.gc import delete_garbage, find_garbage
-    from harness.cli.places import DEFAULT_STORE
     from harness.store.store import Store
 
-    opened = Store(store or DEFAULT_STORE)
+    opened = Store(store)
     garbage = find_garbage(opened, unfinished)
     for name, files in garbage.items():
-        say(f"{name}: {len(files):,} files, {size(sum(files.values()))}")
+        say(f"{name} in {store}: {len(files):,} files, {size(sum(files.values()))}")
     if not garbage:
         say("There is nothing to free.")
     elif yes or (sys.stdin.isatty() and confirm("Delete these?")):

@@ -5,8 +5,10 @@ from pathlib import Path
 from harness.analysis.results import load_results
 from harness.cli.stored_model import Choice, open_run
 from harness.errors import InputError, unknown
+from harness.model.decoding import LONGEST_ANSWER
 from harness.model.pretrained import Pretrained, quiet_transformers
 from harness.model.stock import copy_to_stock, equals_stock, give_same_inputs
+from harness.notes import note
 from harness.settings import OTHER_DOMAINS
 
 
@@ -49,3 +51,6 @@ def export(folder: Path, choice: Choice, domain: str | None, out: Path) -> None:
     with quiet_transformers():
         stock.save_pretrained(out)
         tokenizer.save_pretrained(out)
+    limits = run.settings["min_answer_tokens"], run.settings["max_answer_tokens"]
+    if limits != (1, LONGEST_ANSWER):
+        note(f"Decode as the run did, with answers of {limits[0]} to {limits[1]} tokens.")

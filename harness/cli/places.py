@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from harness.errors import InputError
+from harness.settings import DEFAULT_STORE
 from harness.store.ledger import Ledger
 from harness.store.store import Store
 
@@ -13,7 +14,6 @@ _WRITTEN = (
     *("study.json", "progress.json", "report.md", "report.html"),
     *("runs.parquet", "scores.parquet", "tables", "plots"),
 )
-DEFAULT_STORE = "runs/store"
 
 
 def file_name(name: str) -> str:

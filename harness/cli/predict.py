@@ -8,13 +8,13 @@ from pathlib import Path
 from harness.analysis.results import Results, load_results
 from harness.cli.console import say
 from harness.cli.stored_model import Choice, open_run
-from harness.data.predictions import unique_ids, write_predictions
+from harness.data.predictions import holds_predictions, unique_ids, write_predictions
 from harness.data.questions import opened
 from harness.data.sources import sources_of
 from harness.data.tokens import Corpus, write_tokens
 from harness.errors import InputError
 from harness.model.decoding import LONGEST_ANSWER, predict_spans
-from harness.model.encoder import PretrainedQA, longest_input
+from harness.model.encoder import PretrainedQA, longest_input, vocabulary_size
 from harness.model.hardware import detect
 from harness.model.languages import languages_of
 from harness.model.pretrained import Pretrained
@@ -40,8 +40,8 @@ def predict(
     if ensemble and (choice.seed is not None or not is_study):
         raise InputError("--ensemble takes every seed of a study's output folder, and no --seed.")
     sources = sources_of(str(data), Path())
-    if out.is_dir() or any(out.resolve() == source.path.resolve() for source in sources):
-        raise InputError(f"--out {out} must be a new file for the predictions.")
+    if out.exists() and not holds_predictions(out):
+        raise InputError(f"--out {out} is not a file of predictions, and would be overwritten.")
     with (
         opened(sources, needs_answers=False) as (questions, counts),
         tempfile.TemporaryDirectory() as scratch,
@@ -74,6 +74,7 @@ def predict(
         else:
             reader, shape = _pretrained_reader(Pretrained.find(model, Path()), folder)
             corpus, windows = cut(folder, shape)
+            corpus.tokens.check_vocabulary(vocabulary_size(reader.model), model)
             answers = corpus.answers(
                 predict_spans(reader, windows, *_limits(lengths, 1, LONGEST_ANSWER))
             )

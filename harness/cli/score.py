@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from harness.data.predictions import check_same_questions, read_predictions, unique_ids
-from harness.data.questions import opened
+from harness.data.questions import opened, spanless
 from harness.data.sources import sources_of
 from harness.errors import InputError
 from harness.model.languages import check_languages, languages_of
@@ -35,6 +35,8 @@ def score(data: Path, predictions: Path, language: str | Mapping[str, str] | Non
         raise InputError(f"{data} has no answers, so it cannot be scored.")
     if unlabelled := sorted(counts.keys() - domains.keys()):
         note(f"These have no answers, and are left out: {', '.join(unlabelled)}.")
+    for text in spanless(counts):
+        note(text)
     labelled = ~np.isnan(scores[:, 0])
     f1, em = scores[labelled].mean(axis=0).tolist()
     missing = sum(name not in answers for name, has in zip(ids, labelled, strict=True) if has)

@@ -11,7 +11,8 @@ from harness.settings import Settings
 from harness.stages.context import RunContext
 from harness.stages.fitted import Fitted
 from harness.stages.run_spec import Inputs, RunSpec
-from harness.stages.saved_method import SAVED_METHOD, SavedMethod
+from harness.stages.saved_method import SavedMethod
+from harness.stages.weights import SAVED_METHOD
 from harness.store import roles
 from harness.store.ledger import RunEntry
 from harness.study.fields import build

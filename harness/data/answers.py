@@ -26,6 +26,7 @@ _NO_OFFSET = ("na", "n/a", "#n/a", "<na>", "nan", "null", "none")
 _NUMBERS = re.compile(r"-?\d[\d,]*(?:\.\d+)?%?")
 _STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _NUMPY = re.compile(rf"({_STRING})|,\s*dtype=[^)]*|\barray(?=\()|np\.\w+(?=\()")
+_PANDAS_ARRAY = re.compile(r"^<\w+Array>\s*(\[.*\])\s*Length: \d+, dtype: .*", re.DOTALL)
 _NEIGHBOURS = re.compile(rf"""({_STRING}|[\d\]}})])(\s+(?=['"\d\[{{(-]))?""")
 
 
@@ -135,10 +136,12 @@ def _as_written(answer: object, context: str) -> str:
 
 
 def _unpacked(cell: object, context: str = "") -> object:
-    """A list or a mapping, as JSON, Python or NumPy prints it, unless it quotes the context."""
-    if not isinstance(cell, str) or not (text := cell.strip()).startswith(("[", "{")):
+    """A list or a mapping, as JSON, Python, NumPy or pandas prints it, unless it is a quote."""
+    if not isinstance(cell, str):
         return cell
-    if text in context and text != "[]":
+    text = _PANDAS_ARRAY.sub(r"\1", cell.strip())
+    is_packed = text.startswith(("[", "{", "('", '("')) or "dtype" in text
+    if not (is_packed or re.fullmatch(r"\([\d, ]+\)", text)) or (text in context and text != "[]"):
         return cell
     with suppress(ValueError, RecursionError):
         return json.loads(text, parse_float=Decimal)
@@ -146,8 +149,10 @@ def _unpacked(cell: object, context: str = "") -> object:
     plain = _NUMPY.sub(lambda found: found[1] or "", text)
     plain = _NEIGHBOURS.sub(lambda found: found[1] + ("," if found[2] else ""), plain)
     with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        return ast.literal_eval(plain)
-    if re.match(r"""[\[{]\s*['"{\[]""", text):
+        found = ast.literal_eval(plain)
+        if isinstance(found, list | tuple | set | dict):
+            return sorted(found) if isinstance(found, set) else found
+    if re.match(r"""[\[{]\s*['"{\[]""", text) or "dtype: " in text:
         raise Malformed(f"cannot read {text!r:.60} as a list. Save the file as JSONL or Parquet")
     return cell
 

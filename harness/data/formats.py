@@ -8,9 +8,10 @@ import re
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import chain, islice, zip_longest
+from itertools import chain, islice, takewhile, zip_longest
 from pathlib import Path
 from typing import Any, TextIO
+from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -44,6 +45,8 @@ def read_values(path: Path, columns: Columns = ("context", "question")) -> Itera
             magic = raw.peek(4)[:4]
             if magic == b"PAR1":
                 yield from _parquet(path)
+            elif magic == b"\xff\xff\xff\xff":  # What `Dataset.save_to_disk` writes.
+                yield from _batches(pa.ipc.open_stream(raw))
             elif magic in _WORKBOOKS:
                 yield from _workbook(CalamineWorkbook.from_filelike(raw), path, columns)
             else:
@@ -63,10 +66,21 @@ def field_name(title: str) -> str:
     return "_".join(re.findall(r"[^\W_]+", title.lower()))
 
 
+@lru_cache(maxsize=1)
+def partition(path: Path) -> dict[str, str]:
+    """The columns that a partitioned data set keeps in its folders' names, as in `domain=law`."""
+    folders = takewhile(lambda name: "=" in name, reversed(path.parent.parts))
+    return {key: unquote(value) for key, _, value in (name.partition("=") for name in folders)}
+
+
 def _parquet(path: Path) -> Iterator[Placed]:
     file = pq.ParquetFile(path)
     wanted = [name for name in file.schema_arrow.names if not name.endswith("_tokens")]
-    batches = file.iter_batches(batch_size=2048, columns=wanted)
+    for place, row in _batches(file.iter_batches(batch_size=2048, columns=wanted)):
+        yield place, partition(path) | row
+
+
+def _batches(batches: Iterable[pa.RecordBatch]) -> Iterator[Placed]:
     for number, row in enumerate(chain.from_iterable(b.to_pylist() for b in batches), 1):
         yield f"row {number}", row
 
@@ -77,7 +91,7 @@ def _workbook(book: CalamineWorkbook, path: Path, columns: Columns) -> Iterator[
         cells = book.get_sheet_by_name(sheet).to_python(skip_empty_area=False)
         rows = ((f"row {number}", row) for number, row in enumerate(cells, 1))
         if names := _header(islice(rows, _LINES_ABOVE_HEADER), path, columns):
-            tables[sheet] = _records(rows, names)
+            tables[sheet] = _records(rows, names, path, columns)
     if len(tables) > 1:
         raise InputError(f"{path} has the sheets {', '.join(tables)}. Save each as its own file.")
     if not tables:
@@ -126,7 +140,9 @@ def _delimited(stream: TextIO, path: Path, columns: Columns) -> Iterator[Placed]
             if names := _header([(f"line {above}", cells)], path, columns):
                 # People type a space after commas. In other files it counts in the offsets.
                 typed = delimiter != "\t" and f"{delimiter} " in line
-                yield from _records(_csv(stream, path, delimiter, typed, above, len(names)), names)
+                yield from _records(
+                    _csv(stream, path, delimiter, typed, above, len(names)), names, path, columns
+                )
                 return
     raise InputError(
         f"{path} is not JSON or Parquet, and has no header row with the columns "
@@ -164,12 +180,20 @@ def _header(
     return None
 
 
-def _records(rows: Iterable[tuple[str, Sequence[object]]], names: list[str]) -> Iterator[Placed]:
+def _records(
+    rows: Iterable[tuple[str, Sequence[object]]], names: list[str], path: Path, columns: Columns
+) -> Iterator[Placed]:
     """Without empty rows, or the header again, as in files that were joined."""
     for place, cells in rows:
         is_header = _names(cells[:1]) == names[:1] and _names(cells) == names
         if any(str(cell).strip() for cell in cells) and not is_header:
-            yield place, dict(zip_longest(names, cells, fillvalue=""))
+            row = dict(zip_longest(names, cells, fillvalue=""))
+            if not str(row[columns[0]]).strip():
+                raise InputError(
+                    f"{path}, {place}: `{columns[0]}` is empty. Every row needs its own, so "
+                    "unmerge the cells or fill them down."
+                )
+            yield place, row
 
 
 def _names(cells: Sequence[object]) -> list[str]:

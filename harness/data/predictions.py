@@ -6,6 +6,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -31,6 +32,22 @@ def read_predictions(path: Path) -> dict[str, str | None]:
         except Malformed:
             raise InputError(f"{path} must be a JSON object of id to answer text.") from None
     return answers
+
+
+def holds_predictions(path: Path) -> bool:
+    """Whether a file is empty, or is as `write_predictions` writes one."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        start = file.read(4096)
+    is_table = start.replace(b'"', b"").startswith(b"Id,Predicted\n")
+    if not start or is_table:
+        return True
+    with suppress(ValueError):
+        # One entry a line and no indent, which a configuration or a row of data does not have.
+        found = json.loads(path.read_bytes()) if start.startswith(b'{\n"') else None
+        return isinstance(found, dict) and all(isinstance(answer, str) for answer in found.values())
+    return False
 
 
 def write_predictions(answers: dict[str, str], path: Path) -> None:

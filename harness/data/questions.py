@@ -1,5 +1,6 @@
 """A split's questions and passages as two Arrow files."""
 
+import json
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -16,8 +17,8 @@ from harness.data.readers import Question, read_questions
 from harness.data.sources import Source
 from harness.data.spans import Span, locate
 from harness.errors import InputError
-from harness.model.languages import domain_language, language_code, unspaced_language
-from harness.model.metrics import ENGLISH, score_answer
+from harness.model.languages import domain_language, row_language, unspaced_language
+from harness.model.metrics import ENGLISH, MIXED, score_answer
 from harness.model.windows import Floats, Ints
 from harness.store.metadata import DomainCounts, DomainScore
 
@@ -34,6 +35,7 @@ _QUESTIONS = pa.schema(
         "pair": pa.uint64(),
     }
 )
+_LANGUAGES = "languages.json"
 _PASSAGES = pa.schema({"context": pa.large_string()})
 
 
@@ -64,6 +66,7 @@ class _Writer:
 
 def from_sources(sources: Sequence[Source], needs_answers: bool = True) -> Iterator[Question]:
     """The sources' questions, each with its domain. A file is labelled wholly or not at all."""
+    has_questions = set()
     for source in sources:
         first: dict[bool, Question] = {}
         for question in read_questions(source.path):
@@ -81,7 +84,9 @@ def from_sources(sources: Sequence[Source], needs_answers: bool = True) -> Itera
                 )
             domain = source.name if source.named else question.domain or source.name
             yield replace(question, domain=domain)
-        if not first:
+            has_questions.add(source.name)
+    for source in sources:
+        if source.name not in has_questions:  # One of several shards may well be empty.
             raise InputError(f"{source.path} holds no questions.")
 
 
@@ -114,7 +119,7 @@ def write_questions(questions: Iterable[Question], folder: Path) -> dict[str, Do
         for row in rows:
             question_file.add(*row.cells())
             by_domain[row.domain].append(row)
-    return {
+    counts = {
         domain: DomainCounts(
             questions=len(own),
             passages=len({row.passage for row in own}),
@@ -126,6 +131,9 @@ def write_questions(questions: Iterable[Question], folder: Path) -> dict[str, Do
         )
         for domain, own in sorted(by_domain.items())
     }
+    if any(own.language == MIXED for own in counts.values()):
+        (folder / _LANGUAGES).write_text(json.dumps([row.language or ENGLISH for row in rows]))
+    return counts
 
 
 def _merged(questions: Iterable[Question], passage_file: _Writer) -> list[_Row]:
@@ -158,7 +166,7 @@ def _merged(questions: Iterable[Question], passage_file: _Writer) -> list[_Row]:
         elif (domain, name) in rows:
             raise InputError(f"{q.place}: the id {name!r} is used twice in {domain}.")
         else:
-            language = language_code(q.language) if q.language else script
+            language = row_language(q.language, script)
             row = _Row(name, domain, passage, q.text, q.answers, span, q.type, pair, language)
             rows[domain, name] = asked[identity] = row
     return list(rows.values())
@@ -175,11 +183,15 @@ class Questions:
 
     table: pa.Table
     passages: pa.Table
+    own_languages: Sequence[str] = ()
+    """Each question's, where a domain has several."""
 
     @classmethod
     def open(cls, folder: Path) -> "Questions":
         files = (pa.memory_map(str(folder / f"{name}.arrow")) for name in ("questions", "passages"))
-        return cls(*(pa.ipc.open_file(file).read_all() for file in files))
+        table, passages = (pa.ipc.open_file(file).read_all() for file in files)
+        mixed = folder / _LANGUAGES
+        return cls(table, passages, json.loads(mixed.read_bytes()) if mixed.exists() else ())
 
     def numbers(self, column: str) -> Ints:
         return np.asarray(self.table[column].to_numpy())
@@ -200,13 +212,17 @@ class Questions:
         return list(self.table["answers"].to_pylist())
 
     def languages(self, by_domain: Mapping[str, str]) -> list[str]:
-        """Each question's, given those of the domains that are not English."""
+        """That of each question's domain, given those of the domains that are not English."""
         domain, names = self.domains
         return [by_domain.get(names[index], ENGLISH) for index in domain.tolist()]
 
     def score(self, answers: Sequence[str | None], languages: Mapping[str, str]) -> Floats:
         """[Q, 2] each answer's F1 and EM, or NaN if its question is unlabelled."""
-        rows = zip(answers, self.golds, self.languages(languages), strict=True)
+        codes = self.languages(languages)
+        if self.own_languages:
+            pairs = zip(codes, self.own_languages, strict=True)
+            codes = [own if code == MIXED else code for code, own in pairs]
+        rows = zip(answers, self.golds, codes, strict=True)
         return np.array([score_answer(*row) if row[1] else (np.nan, np.nan) for row in rows])
 
     def by_domain(self, scores: Floats) -> dict[str, DomainScore]:
@@ -230,6 +246,16 @@ class Questions:
         """The rows whose question and context also stand in an earlier split."""
         seen = [np.empty(0, np.uint64), *(split.numbers("pair") for split in earlier)]
         return np.flatnonzero(np.isin(self.numbers("pair"), np.concatenate(seen)))
+
+
+def spanless(domains: Mapping[str, DomainCounts], place: str = "") -> Iterator[str]:
+    """On the domains in which so many answers have no span that something may be amiss."""
+    for name, counts in domains.items():
+        if counts.no_span > 0.1 * counts.questions:
+            yield (
+                f"{counts.no_span:,} of the {counts.questions:,} answers of {place}{name} have no "
+                "sure place in their context. They are scored, and not trained on."
+            )
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """From a study's `data` setting to the files of each split."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,24 +22,30 @@ COURSE_FOLDERS = {
 _SPLIT_WORDS = {"indomain": "id", "oodomain": "ood", "training": "train"}
 _SPLIT_WORDS |= dict.fromkeys(("dev", "valid", "validation"), "val")
 _MAPPING = "To name single files, give a mapping such as {id_train: FILE, ood_val: FILE}."
-_EXTENSIONS = re.compile(r"(\.(jsonl?|ndjson|csv|tsv|txt|parquet|xlsx?|ods|gz))+$", re.IGNORECASE)
+_EXTENSIONS = re.compile(
+    r"(\.(jsonl?|ndjson|csv|tsv|txt|parquet|arrow|xlsx?|ods|gz))+$", re.IGNORECASE
+)
 # What file managers, spreadsheets and the course's own code leave beside data.
 _CLUTTER = re.compile(
-    r"\..*|~\$.*|__\w+|(readme|licen[cs]e)(\.md|\.txt)?|thumbs\.db|desktop\.ini|.*\.pt",
+    r"\..*|~\$.*|__\w+|_success|_(common_)?metadata|state\.json|dataset_info\.json|"
+    r"(readme|licen[cs]e)(\.md|\.txt)?|thumbs\.db|desktop\.ini|.*\.pt",
     re.IGNORECASE,
 )
 _BACKUP = re.compile(r".*(~|\.~\d+~|\.(bak|backup|old|orig|save|swp|tmp)\d*)|#.*#", re.IGNORECASE)
 _COPY = re.compile(r"^copy of |( ?\(\d+\)|( -)?[ _]copy( \(?\d+\)?)?)$", re.IGNORECASE)
-_SHARD = re.compile(r"-\d+-of-(?!0*1$)\d+$")
+_SHARD = re.compile(r"-\d+-of-(?!0*1$)(\d+)$|(?<=^part)[-_.]\d+.*")
 
 
-@dataclass(frozen=True, order=True)
+@dataclass(frozen=True)
 class Source:
     name: str
     """The domain of its questions, unless they name their own."""
     path: Path
     named: bool = False
     """The study gave the name, so it holds for every question."""
+
+    def __lt__(self, other: "Source") -> bool:
+        return (self.name, _numbered(self.path)) < (other.name, _numbered(other.path))
 
 
 def split_sources(data: str | dict[str, object], base: Path) -> dict[str, list[Source]]:
@@ -131,9 +138,25 @@ def sources_of(given: object, base: Path) -> list[Source]:
         if (original := _COPY.sub("", domain)) != domain and original in entries.values():
             raise InputError(f"{entry} looks like a copy of {original}. Move it, or rename it.")
     sources = [Source(domain, file) for entry, domain in entries.items() for file in _files(entry)]
+    _check_shards([source.path for source in sources])
     if not sources:
         raise InputError(f"{path} holds no data files.")
-    return sources
+    return sorted(sources)
+
+
+def _numbered(path: Path) -> list[list[str]]:
+    """So that `part-2` comes before `part-10`."""
+    return [[t.zfill(12) if t.isdigit() else t for t in re.split(r"(\d+)", p)] for p in path.parts]
+
+
+def _check_shards(files: list[Path]) -> None:
+    found = ((file, _SHARD.search(_EXTENSIONS.sub("", file.name))) for file in files)
+    sets = Counter(
+        (f.parent / _domain(f), int(shard[1])) for f, shard in found if shard and shard[1]
+    )
+    for (stem, total), count in sets.items():
+        if count < total:
+            raise InputError(f"{stem} has only {count} of its {total} shards.")
 
 
 def _domain(path: Path) -> str:

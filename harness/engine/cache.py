@@ -9,6 +9,7 @@ from filelock import Timeout
 
 from harness.engine.migration import adopted, explain, with_what_it_replaced
 from harness.errors import InputError
+from harness.notes import note
 from harness.stages.checkpoints import latest_checkpoint
 from harness.stages.code import changed_files
 from harness.stages.context import RunContext
@@ -144,9 +145,14 @@ class StageCache:
         record = self.store.find(stage.kind, key)
         if record is None or record.sources is None:
             record = adopted(stage, record, found, self.store)
-        if record is None or (key in self.with_weights and not self.store.is_whole(record)):
+        if record is None:
             return None
-        if record.code == (code := stage.code()).digest:
+        code = stage.code()
+        if key in self.with_weights and not self.store.is_whole(record):
+            if stage.trains and record.code != code.digest:
+                note(f"Freed weights of {arm} are made by today's code, so its scores may change.")
+            return None
+        if record.code == code.digest:
             return record
         changed = changed_files(record.sources or {}, code.sources)
         return record if stage.trains and self.staleness.keeps(arm, code.digest, changed) else None

@@ -74,8 +74,8 @@ def check_fit(config: Config, inputs: Inputs) -> None:
     check_settings(settings, encoder, len(inputs.tokens["id_train"].metadata.template))
     if inputs.keeps_head(settings) and inputs.head and not inputs.head.metadata.can_keep:
         raise InputError(
-            f"{settings.model} is trained for QA, but its span head is of a kind that cannot be "
-            "kept. Set fresh_head: true to train a new one."
+            f"{settings.model} is trained for QA, but its span head is missing, or of a kind that "
+            "cannot be kept. Set fresh_head: true to train a new one."
         )
     domains, wanted = inputs.domains("id_train"), settings.train.domains
     if wanted is not None and not wanted:
@@ -103,14 +103,15 @@ def check_types(settings: Settings, types: Collection[str]) -> None:
 def check_per_domain(inputs: Inputs) -> None:
     """A model serves the domain of its very name, so a slip in a name would leave it unused."""
     adapted = inputs.domains("ood_train").keys()
-    last = next(split for split in reversed(SCORED_SPLITS) if split in inputs.questions)
-    unserved = inputs.domains(last).keys() - adapted
-    unused = adapted - {name for split in SCORED_SPLITS for name in inputs.domains(split)}
-    if unserved and (unused or unserved == inputs.domains(last).keys()):
-        raise InputError(
-            f"adapt.per_domain makes models for {', '.join(adapted)}, the domains of ood_train, "
-            f"but {last} has {', '.join(sorted(unserved))}. Give a domain one name in every split."
-        )
+    splits = [split for split in reversed(SCORED_SPLITS[1:]) if split in inputs.questions]
+    for split in splits or SCORED_SPLITS[:1]:
+        scored = inputs.domains(split).keys()
+        if (unserved := scored - adapted) and adapted - scored:
+            raise InputError(
+                f"adapt.per_domain makes models for {', '.join(adapted)}, the domains of "
+                f"ood_train, but {split} has {', '.join(sorted(unserved))} and lacks "
+                f"{', '.join(sorted(adapted - scored))}. Give a domain one name in every split."
+            )
 
 
 def check_teacher(student: RunSpec, teacher: RunSpec) -> None:

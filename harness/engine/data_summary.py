@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from harness.data.questions import spanless
 from harness.errors import InputError
 from harness.stages.context import RunContext, open_corpus
 from harness.stages.run_spec import DataSummary, RunSpec
@@ -21,6 +22,9 @@ def summarise(run: RunSpec, store: Store) -> DataSummary:
     adapt = run.settings.adapt
     domains = list(run.inputs.domains("ood_train")) if adapt.per_domain else [None]
     splits = [context.windows(split) for split in run.inputs.questions]
+    assert run.inputs.head
+    for windows in splits:
+        windows.tokens.check_vocabulary(run.inputs.head.metadata.vocabulary, run.settings.model)
     summary = DataSummary(
         unwindowed=unwindowed,
         training_windows=len(context.training_windows),
@@ -64,6 +68,8 @@ def caveats_of(run: RunSpec, summary: DataSummary, store: Store) -> Iterator[str
                 f"Answers of {trained_split} that are whole in no window count as having no span, "
                 f"and are left out of training: {listed}. A larger windows.stride keeps them."
             )
+    for name in run.inputs.questions:
+        yield from spanless(run.inputs.domains(name), f"{name}/")
     corpus, limit = RunContext(run, store).corpus(split), settings.max_answer_tokens
     too_long = corpus.questions.count_by_domain(
         np.flatnonzero(np.ptp(corpus.tokens.answer, axis=1) >= limit)

@@ -12,6 +12,7 @@ from harness.engine.data_summary import caveats_of, summarise
 from harness.engine.dependencies import dependency_files, named_weights
 from harness.errors import InputError, unknown
 from harness.methods.dependencies import TrainedArm
+from harness.methods.registry import imports_of
 from harness.model.hardware import Hardware
 from harness.model.languages import check_languages
 from harness.model.pretrained import Pretrained
@@ -52,7 +53,7 @@ class Resolver:
         """By arm: a fixed arm's one configuration, or a searched arm's extremes."""
         specs = {}
         for arm in self.study.arms:
-            with within(f"arm {arm.info.name}"):
+            with within(f"arm {arm.info.name}"), imports_of(arm.space.plugins):
                 specs[arm.info.name] = [self.resolve_run(arm.info.name, c) for c in arm.corners]
         runs = [run for runs in specs.values() for run in runs]
         domains = {

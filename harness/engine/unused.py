@@ -33,6 +33,8 @@ def _rules(run: RunSpec) -> Iterator[tuple[object, str, *tuple[str, ...]]]:
     yield head and not head.has_dropout, "the model has no dropout", "train.dropout"
     yield run.device == "cpu", "the runs are on a CPU", "compile"
     yield not inputs.has_leaks, "no question is leaked", "keep_leaks"
+    is_alone = summary.training_domains == 1 and not run.transforms
+    yield is_alone, "there is one training domain", "train.balanced"
     yield settings.train.max_steps, "train.max_steps is set", "train.epochs"
     yield (
         not run.chooses_checkpoint,
@@ -90,6 +92,8 @@ def check_varied(study: Study, specs: Mapping[str, list[RunSpec]]) -> None:
             for name, owner in arm.varied.items():
                 reasons[owner, name].add(unused.get(name))
     for (owner, name), found in reasons.items():
+        if name == "language":
+            raise InputError(f"{owner} varies language, which would choose the kindest metric.")
         if None not in found and not any(name in arm.followed for arm in study.arms):
             raise InputError(
                 f"{owner} varies {name}, which has no effect at any point, since "

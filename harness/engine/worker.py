@@ -19,6 +19,7 @@ from harness.engine.heap import Heap
 from harness.engine.logs import Log, logging_to, stall_seconds
 from harness.engine.resources import Share
 from harness.errors import Stopped
+from harness.methods.registry import imports_of
 from harness.stages.run_spec import Interrupted, RunCallback, RunResult, RunSpec
 from harness.store.store import Store
 from harness.training.trainer import CurveRow
@@ -131,7 +132,8 @@ def _compute(task: Task, reporter: _Reporter) -> None:
             # A trial that outgrows its share then fails alone, and not its neighbours.
             torch.cuda.set_per_process_memory_fraction(task.share.gpus)
         stages = StageCache(store, Staleness(kept=task.kept), reporter)
-        result = stages.compute(task.run, task.skipping)
+        with imports_of(task.run.config.plugins):
+            result = stages.compute(task.run, task.skipping)
         reporter.event.result = result
     except Interrupted:
         pass

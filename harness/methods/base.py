@@ -105,6 +105,8 @@ class Method(nn.Module):
         encoder = self.setup.model.encoder
         with encoder.autocast():
             losses = self.losses(batch, encoder(batch), step)
+        if not isinstance(losses, Losses):
+            raise TypeError(f"losses must return Losses(objective, qa), not {losses!r:.40}")
         # The objective and the method's own losses reach disjoint parameters.
         sum(losses.own.values(), losses.objective).backward()
         return losses

@@ -6,18 +6,20 @@ even if a file is edited in the meantime.
 
 import hashlib
 import linecache
+import pickle
 import sys
 import traceback
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
-from importlib import import_module
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
 
 from harness.errors import InputError
+
+_loaded: "dict[Plugin, dict[str, ModuleType]]" = {}
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ class Plugin:
     def load(self) -> list[object]:
         """What it defines."""
         try:
-            with _importing(self.modules):
+            with self.imports():
                 return [self._class()] if self.is_class else self._definitions()
         except (Exception, SystemExit) as error:
             paths = {self.name, *(module.path for module in self.modules)}
@@ -58,10 +60,24 @@ class Plugin:
             place = f"{frames[-1].filename}, line {frames[-1].lineno}" if frames else self.name
             raise InputError(f"{place}: {type(error).__name__}: {error}") from None
 
-    def _class(self) -> object:
-        import cloudpickle
+    @contextmanager
+    def imports(self) -> Iterator[None]:
+        """Its modules come from their text. Those that the user's program had are then put back."""
+        importer, loaded = _Importer(self.modules), _loaded.setdefault(self, {})
+        before = {name: sys.modules.pop(name) for name in importer.modules if name in sys.modules}
+        sys.modules.update(loaded)
+        sys.meta_path.insert(0, importer)
+        try:
+            yield
+        finally:
+            sys.meta_path.remove(importer)
+            loaded |= {
+                name: sys.modules.pop(name) for name in importer.modules if name in sys.modules
+            }
+            sys.modules.update(before)
 
-        return cloudpickle.loads(bytes.fromhex(self.source))
+    def _class(self) -> object:
+        return pickle.loads(bytes.fromhex(self.source))
 
     def _definitions(self) -> list[object]:
         digest = hashlib.sha256(repr(self).encode()).hexdigest()[:12]
@@ -86,21 +102,3 @@ class _Importer(MetaPathFinder, Loader):
 
     def exec_module(self, module: ModuleType) -> None:
         self.modules[module.__name__].run_in(module)
-
-
-@contextmanager
-def _importing(modules: Sequence[Module]) -> Iterator[None]:
-    """These modules come from their text. Those that the user's program had are then put back."""
-    importer = _Importer(modules)
-    before = {name: sys.modules.pop(name) for name in importer.modules if name in sys.modules}
-    sys.meta_path.insert(0, importer)
-    try:
-        yield
-        for name in importer.modules:  # A function may import it later, when the text is gone.
-            with suppress(Exception):
-                import_module(name)
-    finally:
-        sys.meta_path.remove(importer)
-        for name, module in before.items():
-            if not isinstance(module.__loader__, _Importer):
-                sys.modules[name] = module

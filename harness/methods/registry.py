@@ -1,7 +1,8 @@
 """Finding methods by name: every file of this package, and a study's plug-ins."""
 
 import pkgutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import is_dataclass
 from functools import cache
 from importlib import import_module
@@ -23,6 +24,15 @@ def methods(plugins: tuple[Plugin, ...] = ()) -> dict[str, type[Method]]:
                 raise InputError(f"{plugin.name}: a method named {name!r} exists already.")
             found[name] = method
     return found
+
+
+@contextmanager
+def imports_of(plugins: Iterable[Plugin]) -> Iterator[None]:
+    """For running the plug-ins' methods, which may import their modules only then."""
+    with ExitStack() as scope:
+        for plugin in plugins:
+            scope.enter_context(plugin.imports())
+        yield
 
 
 def plugin_of(method: str, plugins: tuple[Plugin, ...]) -> Plugin | None:

@@ -2,7 +2,7 @@
 
 import inspect
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
@@ -15,6 +15,9 @@ from harness.model.layers import Layer, layers_of, run_compiled, run_layers
 from harness.model.streams import seeded
 from harness.model.structure import Structure
 
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel
+
 
 def first_position(model: Any) -> int:
     """0, but RoBERTa counts its positions from just after its padding index."""
@@ -25,6 +28,10 @@ def longest_input(model: Any) -> int:
     """The most tokens that a transformers model takes."""
     positions = getattr(model.config, "max_position_embeddings", -1)
     return int(positions - first_position(model)) if positions > 0 else 1 << 30
+
+
+def vocabulary_size(model: "PreTrainedModel") -> int:
+    return int(model.config.vocab_size)
 
 
 def separate_layers(model: Any) -> list[nn.Module]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import pairwise
+from weakref import ref
 
 import torch
 from torch import Tensor, nn
@@ -42,6 +43,8 @@ class QAModel(nn.Module):
     def __init__(self, encoder: Encoder, seed: int, hidden: tuple[int, ...] = ()) -> None:
         super().__init__()
         self.encoder = encoder
+        self.attached: ref[nn.Module] | None = None
+        """A weak reference to a method whose own modules the model calls."""
         with seeded(seed, "head", device=CPU):
             self.head = SpanHead(encoder.width, hidden)
 
@@ -68,8 +71,10 @@ def span_loss(logits: Tensor, layout: Layout, labels: Tensor) -> Tensor:
 @contextmanager
 def evaluating(module: nn.Module) -> Iterator[None]:
     """No dropout and no gradients, for a while."""
-    modes = [(part, part.training) for part in module.modules()]
-    module.eval()
+    attached = module.attached() if isinstance(module, QAModel) and module.attached else None
+    parts = nn.ModuleList([module, attached] if attached else [module])
+    modes = [(part, part.training) for part in parts.modules()]
+    parts.eval()
     try:
         with torch.no_grad():
             yield

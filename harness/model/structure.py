@@ -1,4 +1,4 @@
-"""Noticing that a method has changed a model: wrapped or hooked its modules, or frozen them."""
+"""Noticing that a method has changed a model: wrapped, hooked or frozen it, or set an attribute."""
 
 from torch import nn
 
@@ -12,27 +12,44 @@ def is_hooked(module: nn.Module) -> bool:
     return bool(hooks or "forward" in vars(module))
 
 
+class _Snapshot:
+    def __init__(self, module: nn.Module) -> None:
+        self.module, self._kind, self._was_hooked = module, type(module), is_hooked(module)
+        self.children = dict(module._modules)
+        self._attributes = [
+            (name, value)
+            for name, value in vars(module).items()
+            if name != "training" and not name.startswith("_")
+        ]
+
+    def is_changed(self) -> bool:
+        module, now = self.module, vars(self.module)
+        for name, value in self._attributes:
+            if now.get(name) is not value and not (
+                isinstance(value, int | float) and now.get(name) == value
+            ):
+                return True
+        return type(module) is not self._kind or is_hooked(module) != self._was_hooked
+
+
 class Structure:
     """A model's modules as they are now."""
 
     def __init__(self, model: nn.Module) -> None:
-        self._modules = [(m, type(m), dict(m._modules), is_hooked(m)) for m in model.modules()]
+        self._snapshots = list(map(_Snapshot, model.modules()))
 
     def changed(self) -> list[nn.Module | None]:
-        """Those of them that have since been replaced or hooked. None stands for an added one."""
-        found: list[nn.Module | None] = []
-        for module, kind, children, was_hooked in self._modules:
-            if type(module) is not kind or is_hooked(module) != was_hooked:
-                found.append(module)
-            if module._modules != children:
-                names = module._modules.keys() | children.keys()
+        """Those of them that have since been replaced or changed. None stands for an added one."""
+        found: list[nn.Module | None] = [s.module for s in self._snapshots if s.is_changed()]
+        for snapshot in self._snapshots:
+            if (now := snapshot.module._modules) != (then := snapshot.children):
                 found += (
-                    children.get(n) for n in names if children.get(n) is not module._modules.get(n)
+                    then.get(n) for n in now.keys() | then.keys() if then.get(n) is not now.get(n)
                 )
         return found
 
 
-def trainable(model: nn.Module) -> dict[str, bool]:
-    """For each parameter and buffer."""
+def tensors_of(model: nn.Module) -> dict[str, tuple[object, bool]]:
+    """The shape of each parameter and buffer, and whether it is trained."""
     tensors = (*model.named_parameters(), *model.named_buffers())
-    return {name: tensor.requires_grad for name, tensor in tensors}
+    return {name: (tensor.shape, tensor.requires_grad) for name, tensor in tensors}

@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from harness.errors import InputError
 from harness.model.template import Template
 from harness.settings import Windowing
 
@@ -66,6 +67,15 @@ class Tokens(_ReadOnlyArrays):
     type: Ints | None = None
     """[Q] indices into `types`."""
     types: tuple[str, ...] = ()
+
+    def check_vocabulary(self, size: int, model: object) -> None:
+        if (
+            largest := max(r.values.max(initial=0) for r in (self.questions, self.passages))
+        ) >= size:
+            raise InputError(
+                f"the tokenizer of {model} gives the token {largest}, but the model has {size} "
+                "embeddings. After adding tokens, call `resize_token_embeddings` and save again."
+            )
 
     def joined(self, other: "Tokens") -> "Tokens":
         """These questions and then the other's, without types. Domains of one name become one."""

@@ -1,14 +1,15 @@
 """Driving a trainer to its end through timed checkpoints, and writing what it made."""
 
 import time
-from contextlib import suppress
 from pathlib import Path
+from pickle import UnpicklingError
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import torch
 from safetensors.torch import save_file
 
+from harness.notes import note
 from harness.stages.context import RunContext
 from harness.stages.run_spec import Interrupted
 from harness.stages.weights import WEIGHTS
@@ -33,10 +34,12 @@ class Checkpoints:
         self._latest = latest_checkpoint(self._store, self._key, self._code)
         self._began = self.saved_at = time.perf_counter()
         if self._latest:
-            with suppress(Damaged):
+            try:
                 path = self._store.path(self._latest, "state.pt")
                 trainer.restore(torch.load(path, map_location="cpu", weights_only=True))
                 self._began -= self._latest.metadata.seconds
+            except (Damaged, UnpicklingError) as error:
+                note(f"The checkpoint cannot be read, so this starts again: {error}")
 
     def save(self) -> None:
         def write(folder: Path) -> CheckpointMetadata:

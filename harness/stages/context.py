@@ -1,12 +1,15 @@
 """What a run's stages work with: its windows, its model and its method, loaded from the store."""
 
+import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
+from weakref import ref
 
 import numpy as np
 import pyarrow.parquet as pq
+from pydantic import TypeAdapter
 
 from harness.data.questions import Questions
 from harness.data.tokens import Corpus
@@ -15,18 +18,21 @@ from harness.errors import InputError
 from harness.methods.base import Method, Setup
 from harness.methods.dependencies import File, TrainedArm
 from harness.methods.discriminators import Probed
+from harness.methods.plugins import Plugin
+from harness.methods.registry import imports_of
 from harness.model.decoding import LONGEST_ANSWER, predict_spans
-from harness.model.model import QAModel
+from harness.model.model import QAModel, SpanHead
 from harness.model.streams import all_seeded, stream
-from harness.model.structure import Structure, trainable
+from harness.model.structure import Structure, is_hooked, tensors_of
 from harness.model.windows import Ints, Windows
 from harness.settings import Windowing
 from harness.stages.run_spec import Inputs, RunCallback, RunSpec
-from harness.stages.weights import WEIGHTS, build_model, load_into, stored_weights
+from harness.stages.weights import SAVED_METHOD, WEIGHTS, build_model, load_into, stored_weights
 from harness.store import roles
 from harness.store.metadata import TrainingMetadata
 from harness.store.records import Record
 from harness.store.store import Store
+from harness.study.space import Config
 from harness.training.sampler import count_steps
 
 _corpora: dict[tuple[Path, Path, int], Corpus] = {}
@@ -171,26 +177,36 @@ class RunContext:
     def frozen_model(self, arm: str) -> QAModel:
         if not self.has_model:
             raise InputError(f"it needs the model of {arm}, which diverged on this seed.")
+        if self.attached:
+            self.attached.eval().requires_grad_(False)
         return self.trained_model().eval().requires_grad_(False)
 
     def fresh_model(self) -> QAModel:
         run = self.run
         return build_model(self.store, run.inputs, run.settings, run.seed, run.device)
 
-    def build_method(self, model: QAModel, windows: Windows) -> Method:
+    def build_method(
+        self, model: QAModel, windows: Windows, config: Config | None = None
+    ) -> Method:
         """The run's method, set up on these of its training windows. It may change the model."""
-        config, seed = self.run.config, self.run.seed
+        config, seed = config or self.run.config, self.run.seed
         if config.needs_types:
             windows = self._with_types(windows)
         steps = count_steps(len(windows), config.settings.train)
         setup = Setup(model.train(), windows, seed, steps, self.dependencies())
-        structure, tensors = Structure(model), trainable(model)
-        with all_seeded(seed, "method", device=model.device):
+        structure, tensors = Structure(model), tensors_of(model)
+        with imports_of(config.plugins), all_seeded(seed, "method", device=model.device):
             method = config.method(config.method_options(), setup)
-        changes_model = bool(structure.changed()) or trainable(model) != tensors
+        if is_hooked(model) or not isinstance(model.head, SpanHead):
+            raise InputError(
+                "a method cannot hook setup.model itself or replace its head, since training calls "
+                "their parts. Change model.encoder, or model.head.out."
+            )
+        changes_model = bool(structure.changed()) or tensors_of(model) != tensors
         if config.settings.probes:
             method = Probed(method)
         method.changes_model = changes_model
+        model.attached = ref(method) if changes_model else None
         model.to(self.run.device)
         return method.to(self.run.device)
 
@@ -214,7 +230,11 @@ class RunContext:
         model = self.fresh_model()
         if not self.stages[roles.TRAIN].metadata.changes_model:
             return model, None
-        return model, self.build_method(model, self.training_windows)
+        # The code that trained the weights, which after `--stale reuse` is not today's.
+        saved = json.loads(self.store.path(self.stages[roles.TRAIN], SAVED_METHOD).read_bytes())
+        plugins = TypeAdapter(tuple[Plugin, ...]).validate_python(saved["plugins"])
+        config = replace(self.run.config, plugins=plugins)
+        return model, self.build_method(model, self.training_windows, config)
 
     def load(self, record: Record[TrainingMetadata]) -> None:
         """Set `model` to the weights of the train stage, or of a fine-tuning."""

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from harness.data.formats import partition
 from harness.data.questions import Questions, from_sources, write_questions
 from harness.data.sources import Source
 from harness.data.tokens import write_tokens
@@ -37,7 +38,8 @@ class QuestionsStage(DataStage[QuestionsMetadata]):
         return [(s.name, s.named, describe_file(s.path).digest) for s in self.sources]
 
     def parameters(self) -> dict[str, object]:
-        return {"files": self.files}
+        partitions = [partition(source.path) for source in self.sources]
+        return {"files": self.files, **({"partitions": partitions} if any(partitions) else {})}
 
     def compute(self, context: Store, folder: Path) -> QuestionsMetadata:
         domains = write_questions(from_sources(self.sources), folder)

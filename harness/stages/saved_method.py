@@ -18,7 +18,6 @@ from harness.store.store import Store
 from harness.study.fields import build, settings_of
 from harness.study.space import Config
 
-SAVED_METHOD = "method.json"
 _UNUSED = ("data", "model", "question_types.trec", "question_types.model")
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from safetensors.torch import save_file
 from torch import Tensor
 
-from harness.model.encoder import Encoder
+from harness.model.encoder import Encoder, vocabulary_size
 from harness.model.families import HIDDEN_DROPOUTS, span_layer
 from harness.model.model import QAModel
 from harness.model.stock import equals_stock, give_same_inputs
@@ -49,7 +49,8 @@ class HeadStage(Stage[HeadMetadata, Store]):
             save_file(weights, folder / WEIGHTS)
         return HeadMetadata(
             family=stock.config.model_type,
-            is_trained=is_trained,
+            is_trained=is_trained or "QuestionAnswering" in str(stock.config.architectures),
             can_keep=can_keep,
+            vocabulary=vocabulary_size(stock),
             has_dropout=any(hasattr(stock.config, name) for name in HIDDEN_DROPOUTS),
         )

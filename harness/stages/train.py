@@ -4,7 +4,13 @@ import math
 from dataclasses import dataclass
 from pathlib import Path
 
+from torch import nn
+
+from harness.errors import InputError
 from harness.methods.discriminators import discriminators_of
+from harness.methods.registry import plugin_of
+from harness.model.batch import Batch
+from harness.model.model import evaluating
 from harness.stages import corrections
 from harness.stages.checkpoints import fit
 from harness.stages.code import Code, method_code
@@ -13,9 +19,10 @@ from harness.stages.cost import Prices, Work
 from harness.stages.keys import keyed
 from harness.stages.question_types import TypesStage
 from harness.stages.run_spec import Pruned
-from harness.stages.saved_method import SAVED_METHOD, SavedMethod
+from harness.stages.saved_method import SavedMethod
 from harness.stages.stage import Correction, RunStage
 from harness.stages.transform import TransformStage
+from harness.stages.weights import SAVED_METHOD, load_into
 from harness.store import roles
 from harness.store.metadata import TrainingMetadata
 from harness.training.trainer import Trainer
@@ -86,7 +93,26 @@ class TrainStage(RunStage[TrainingMetadata]):
         trainer = Trainer(method, run.settings.train, score and validate)
         chance = {name: math.log(d.classes) for name, d in discriminators_of(method).items()}
         trained = fit(context, trainer, folder).model_copy(update={"chance": chance})
+        if trained.best_step and plugin_of(run.settings.method, run.config.plugins):
+            _check_reloads(context, trainer)
         if not method.changes_model:
             return trained
         (folder / SAVED_METHOD).write_text(SavedMethod.of(context).model_dump_json(), "utf-8")
         return trained.model_copy(update={"changes_model": True})
+
+
+def _check_reloads(context: RunContext, trainer: Trainer) -> None:
+    """Later stages build the model again from its weights, so a plug-in must leave it in those."""
+    model, windows = context.fresh_model(), context.training_windows
+    rebuilt = nn.ModuleDict({"model": model})
+    if trainer.method.changes_model:
+        rebuilt["method"] = context.build_method(model, windows)
+    weights = trainer.weights().items()
+    load_into(rebuilt, {name: w for name, w in weights if name.partition(".")[0] in rebuilt})
+    with evaluating(model), evaluating(trainer.model):
+        trained, reloaded = (m(Batch(windows[:2], model.device)) for m in (trainer.model, model))
+    if (trained - reloaded).abs().max() > 0.02 * trained.std():
+        raise InputError(
+            "the model answers differently once it is built again from its weights. Make changes "
+            "to it in __init__, and keep whatever it depends on in parameters or buffers."
+        )

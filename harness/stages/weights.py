@@ -18,6 +18,7 @@ from harness.store.records import Record
 from harness.store.store import Store
 
 WEIGHTS = "weights.safetensors"
+SAVED_METHOD = "method.json"
 _pristine = lru_cache(maxsize=1)(Encoder.load)
 
 

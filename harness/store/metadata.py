@@ -28,6 +28,7 @@ class HeadMetadata(Metadata, frozen=True):
     can_keep: bool
     """Its span head gives the same logits in a `QAModel`."""
     has_dropout: bool
+    vocabulary: int
 
 
 class DomainCounts(BaseModel, frozen=True):

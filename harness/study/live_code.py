@@ -1,12 +1,15 @@
-"""Fingerprints of classes that have no file, such as those of a notebook."""
+"""Copies and fingerprints of classes that have no file, such as those of a notebook."""
 
 import dataclasses
 import dis
 import inspect
+import io
+import re
 import sys
 from collections.abc import Iterator, Mapping
 from types import CodeType, FunctionType, ModuleType
 
+import cloudpickle
 import numpy as np
 import torch
 import xxhash
@@ -17,6 +20,27 @@ _BOOKKEEPING = (
     "__doc__", "__module__", "__dict__", "__weakref__", "__firstlineno__", "__annotations__",
     "__dataclass_fields__", "__dataclass_params__", "__slotnames__", "_abc_impl",
 )  # fmt: skip
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: object) -> object:
+        """Without a class's tracking id, by which loading it here would rewrite the user's own."""
+        reduced = super().reducer_override(value)
+        if not (isinstance(value, type) and isinstance(reduced, tuple)):
+            return reduced
+        build, arguments, *rest = reduced
+        is_id = re.compile("[0-9a-f]{32}").fullmatch
+        return (
+            build,
+            tuple(None if isinstance(a, str) and is_id(a) else a for a in arguments),
+            *rest,
+        )
+
+
+def snapshot(cls: type) -> bytes:
+    """The class with the values that it names, as they are now."""
+    _Pickler(stream := io.BytesIO()).dump(cls)
+    return stream.getvalue()
 
 
 def describe(cls: type) -> tuple[str, set[str]]:

@@ -12,7 +12,7 @@ from harness.errors import InputError
 from harness.fingerprint import fingerprint, imports
 from harness.methods.plugins import Module, Plugin
 from harness.store.records import content_key
-from harness.study.live_code import describe
+from harness.study.live_code import describe, snapshot
 
 # The harness computes with these too. Like its other libraries, the report lists their versions.
 _OURS = {"harness", "numpy", "ray", "safetensors", "tokenizers", "torch", "transformers"}
@@ -25,10 +25,8 @@ def read_plugin(given: str | type, base: Path) -> Plugin:
         own = path.name, fingerprint(source)
         return Plugin(str(path), source, False, *_imported(imports(source), path.parent, own))
 
-    import cloudpickle
-
     try:
-        pickled, (digest, modules) = cloudpickle.dumps(given).hex(), describe(given)
+        pickled, (digest, modules) = snapshot(given).hex(), describe(given)
     except Exception as error:  # Whatever an object's own pickling raises.
         raise InputError(f"plugins: {given.__name__} cannot be sent to workers: {error}") from None
     own = f"the class {given.__name__}", digest

@@ -107,11 +107,11 @@ class Trainer:
         for group, peak in zip(self._optimiser.param_groups, self._peak_rates, strict=True):
             group["lr"] = peak * rate_factor(step, self.setup.steps, self.train.warmup)
         with all_seeded(self.setup.seed, f"{self.name} dropout", step, device=batch.device):
-            losses = self.method.update(
-                self.method.transform_batch(batch, step), step, self._optimiser
-            )
+            if not isinstance(given := self.method.transform_batch(batch, step), Batch):
+                raise TypeError(f"transform_batch must return a Batch, not {given!r:.40}")
+            losses = self.method.update(given, step, self._optimiser)
         if not isinstance(losses, Losses):
-            raise TypeError(f"a method's losses and update must return Losses, not {losses!r:.40}")
+            raise TypeError(f"update must return Losses, not {losses!r:.40}")
         if self._average:
             self._average.update(step + 1)
 

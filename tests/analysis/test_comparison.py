@@ -33,7 +33,7 @@ def by_seed(scores, questions=4):
 
 def assert_equals_t_test(found, expected):
     assert found.p_value == pytest.approx(expected.pvalue, rel=1e-6)
-    assert (found.low, found.high) == pytest.approx(tuple(expected.confidence_interval()))
+    assert (found.low, found.high) == pytest.approx(tuple(expected.confidence_interval(0.96)))
 
 
 def test_with_only_seed_noise_it_is_the_paired_t_test_over_seeds():
@@ -81,7 +81,7 @@ def test_noise_of_single_answers_is_counted_once():
 def test_seeds_that_agree_by_chance_leave_the_noise_that_their_answers_show(seeds):
     a, b = 100 * np.eye(seeds, 200), np.zeros((seeds, 200))  # Each seed wins another question.
     found = harness.compare(frame(a=a, b=b), "a", "b", margin=0.1)
-    over_questions = stats.ttest_rel(a.mean(axis=0), b.mean(axis=0)).confidence_interval()
+    over_questions = stats.ttest_rel(a.mean(axis=0), b.mean(axis=0)).confidence_interval(0.96)
     assert (found.low, found.high) == pytest.approx(tuple(over_questions), abs=0.01)
 
 
@@ -226,7 +226,9 @@ def test_a_question_that_is_asked_of_many_passages_counts_once():
         harness.compare(rows.with_columns(question=shouted), "a", "b"),
         stats.ttest_1samp(GAINS, 0),
     )
-    assert (found.low, found.high) == pytest.approx(tuple(expected.confidence_interval()), abs=0.15)
+    assert (found.low, found.high) == pytest.approx(
+        tuple(expected.confidence_interval(0.96)), abs=0.15
+    )
     assert harness.compare(rows, "a", "b").low > 3
 
 
@@ -253,7 +255,7 @@ def test_a_generic_question_does_not_join_every_passage():
 def test_a_grids_intervals_hold_over_all_of_its_points():
     points = {f"g[x={x}]": by_seed([52, 49, 55, 51, 50]) for x in range(4)}
     found = harness.compare(frame(b=by_seed([50] * 5), **points), "g[x=1]", "b")
-    expected = stats.ttest_1samp([2, -1, 5, 1, 0], 0).confidence_interval(1 - 0.05 / 4)
+    expected = stats.ttest_1samp([2, -1, 5, 1, 0], 0).confidence_interval(1 - 0.04 / 4)
     assert (found.low, found.high) == pytest.approx(tuple(expected))
 
 

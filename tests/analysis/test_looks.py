@@ -15,15 +15,15 @@ from tests.analysis.studies import Study
 
 
 @pytest.mark.parametrize("looks", [(3, 9), (3, 4, 5), (5, 10, 40), tuple(range(2, 41))])
-def test_all_looks_together_spend_what_was_planned(looks):
+def test_later_looks_together_spend_what_was_planned(looks):
     sums = np.random.default_rng(0).normal(size=(200_000, looks[-1])).cumsum(axis=1)
     alarms = [abs(sums[:, n - 1]) > n**0.5 * stats.norm.isf(level(looks, n) / 2) for n in looks]
-    planned = 0.05 + 0.01 * (1 - looks[0] / looks[-1])
-    assert np.any(alarms, axis=0).mean() == pytest.approx(planned, abs=0.0015)
+    planned = 0.018 * (1 - looks[0] / looks[-1])
+    assert np.any(alarms[1:], axis=0).mean() == pytest.approx(planned, abs=0.001)
 
 
 def test_the_same_seeds_or_a_single_one_are_no_earlier_look_and_fewer_are_no_first():
-    assert level((1, 3, 9), 3) == level((), 3) == 0.05
+    assert level((1, 3, 9), 3) == level((), 3) == 0.04
     assert level((10,), 3) < level((3,), 10) < 0.02
 
 

@@ -112,3 +112,15 @@ def test_predict_takes_a_longer_limit_than_its_runs(finished, cli, toy_files, tm
     given = [a for a in json.loads((tmp_path / "p.json").read_text()).values() if a]
     assert given
     assert all(len(re.findall(r"\w+|\S", answer)) >= 31 for answer in given)
+
+
+def test_predict_overwrites_only_earlier_predictions(finished, own_data, cli, tmp_path):
+    finished()
+    for name in ("p.json", "p.json", "p.csv", "p.csv"):
+        cli("predict", "runs/toy", own_data / "ood_val", "--out", name)
+    for own in (own_data / "ood_test/fable.jsonl", tmp_path / "runs/toy/study.json"):
+        before = own.read_bytes()
+        assert "would be overwritten" in cli(
+            "predict", "runs/toy", own_data / "ood_val", "--out", own, expect=2
+        )
+        assert own.read_bytes() == before

@@ -120,3 +120,9 @@ def test_runs_that_leave_a_report_are_counted(finished, toy_study, capsys):
     assert "reported 2 finished runs that this study lacks" in capsys.readouterr().err
     harness.run(toy_study(name="toy", seeds=3))
     assert "lacks" not in capsys.readouterr().err
+
+
+def test_a_change_that_does_nothing_has_no_effect_with_a_verdict(finished, tmp_path):
+    changes = {"deep": {"head_depth": 2}, "fast": {"train.lr": 0.02}}
+    finished(seeds=2, ablate={"base": "baseline", "design": "factorial", "changes": changes})
+    assert pl.read_csv(tmp_path / "runs/toy/tables/effects.csv")["change"].to_list() == ["fast"]

@@ -47,7 +47,9 @@ def test_rows_can_name_their_language(cli, tmp_path):
     assert (found["f1"], found["languages"]) == (100, {"data": "de"})
 
 
-@pytest.mark.parametrize(("given", "message"), [("Germna", "a code such as"), ("dat=de", "'data'")])
+@pytest.mark.parametrize(
+    ("given", "message"), [("Germna", "code such as"), ("xx", "code such as"), ("dat=de", "'data'")]
+)
 def test_a_language_that_would_not_apply_is_refused(given, message, cli):
     data, predictions = CASES / "unspaced-f1.jsonl", CASES / "unspaced-f1.predictions.json"
     assert message in cli(
@@ -75,3 +77,16 @@ def test_a_predicted_number_is_taken_as_written(cli, tmp_path):
     )
     (tmp_path / "p.json").write_text('{"a": 3.50}')
     assert "F1 100.00" in cli("score", "d", "p.json")
+
+
+def test_each_row_of_a_mixed_domain_is_scored_by_its_own_language(cli, tmp_path):
+    golds = {"de": "der Turm", "es": "la torre", "en": "die hard", "jp": "東京"}
+    rows = [
+        {"id": k, "lang": k, "context": a, "question": "?", "answer": a} for k, a in golds.items()
+    ]
+    write_rows(tmp_path / "d", rows)
+    (tmp_path / "p.json").write_text(
+        json.dumps({"de": "Turm", "es": "torre", "en": "hard", "jp": "東"})
+    )
+    found = json.loads(cli("score", "d", "p.json", "--json"))
+    assert found["f1"] == pytest.approx((100 + 100 + 200 / 3 + 200 / 3) / 4)

@@ -3,6 +3,7 @@
 import csv
 import json
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import datasets
@@ -85,6 +86,13 @@ def hub(rows):
     return datasets.Dataset.from_list(rows)
 
 
+def grouped(gather, rows, path):
+    groups = (
+        pd.DataFrame(rows).drop_duplicates(["id", "answer"]).groupby(["id", "context", "question"])
+    )
+    groups.agg(answer=("answer", gather), answer_start=("answer_start", gather)).to_csv(path)
+
+
 WRITERS = {
     "datasets csv": lambda rows, path: hub(rows).to_csv(path),
     "datasets flattened csv": lambda rows, path: hub(rows).flatten().to_csv(path),
@@ -103,6 +111,12 @@ WRITERS = {
 }
 LAYOUTS = (nested, listed, row_per_answer)
 CASES = {f"{name}, {f.__name__}": (write, f) for name, write in WRITERS.items() for f in LAYOUTS}
+for gather in (list, tuple, "unique"):
+    CASES[f"pandas grouped by {getattr(gather, '__name__', gather)}"] = (
+        partial(grouped, gather),
+        row_per_answer,
+    )
+CASES["datasets on disk"] = (lambda rows, path: hub(rows).save_to_disk(path / "data")), nested
 CASES["xlsxwriter"] = with_xlsxwriter, row_per_answer
 
 

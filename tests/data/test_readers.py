@@ -284,6 +284,7 @@ def test_a_workbooks_numbers_get_the_contexts_spelling_and_its_dates_are_refused
         (b'{"id": ' + b"7" * 5000 + b"}", "thousands of digits"),
         (lines([{"context": "x", "question": "?", "label": "x"}]), "it has the field `label`"),
         (b"context,question,answers\nx,?,['x' 'y\n", "cannot read .* as a list"),
+        (b"context,question,answer\nx,A?,x\n,B?,x\n", "line 3: `context` is empty"),
         (b"PK\x03\x04 not a workbook", "an archive, or a damaged workbook"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

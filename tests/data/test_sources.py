@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from harness.data.sources import sources_of, split_sources
@@ -47,7 +48,29 @@ def test_a_subfolder_or_numbered_shards_are_one_domain(own_data):
     shutil.copy(folder / "forum.jsonl", folder / "forum/part 2/b.jsonl")
     (folder / "forum.jsonl").rename(folder / "forum/a.jsonl")
     (folder / "almanac.jsonl").rename(folder / "almanac-00000-of-00002.jsonl")
-    assert domains_of(folder) == ["almanac", "forum", "forum", "newswire"]
+    with pytest.raises(InputError, match="almanac has only 1 of its 2 shards"):
+        domains_of(folder)
+    for name in ("almanac-00001-of-00002.jsonl", "part-10.csv", "part-2.csv", "forum/_SUCCESS"):
+        (folder / name).touch()
+    assert domains_of(folder) == [
+        "almanac",
+        "almanac",
+        "forum",
+        "forum",
+        "newswire",
+        "part",
+        "part",
+    ]
+    assert sources_of(str(folder), Path())[-1].path.name == "part-10.csv"
+
+
+def test_a_partitioned_data_set_keeps_its_columns(cli, tmp_path):
+    rows = [
+        {"context": "x", "question": q, "answer": "x", "domain": q, "lang": "de"}
+        for q in ("a b", "c")
+    ]
+    pd.DataFrame(rows).to_parquet(tmp_path / "test.parquet", partition_cols=["domain", "lang"])
+    assert json.loads(cli("data", "check", ".", "--json"))["languages"] == {"a b": "de", "c": "de"}
 
 
 @pytest.mark.parametrize(

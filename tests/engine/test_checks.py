@@ -96,15 +96,15 @@ def test_a_split_in_which_only_some_domains_have_answers_is_refused(toy_study, o
         LocalStudy(toy_study(data=own_data), tmp_path)
 
 
-@pytest.mark.parametrize("renamed", ["fable", "*"])
+@pytest.mark.parametrize(
+    "renamed", ["ood_train/fable", "ood_train/*", "ood_test/fable", "ood_val/fable"]
+)
 def test_models_for_domains_that_are_never_scored_are_refused(
     renamed, toy_study, own_data, tmp_path
 ):
-    for file in own_data.glob(f"ood_train/{renamed}.jsonl"):
+    for file in own_data.glob(f"{renamed}.jsonl"):
         file.rename(file.with_stem(f"{file.stem}_train"))
-    with pytest.raises(
-        InputError, match=r"makes models for .*fable_train.* but ood_test has .*fable"
-    ):
+    with pytest.raises(InputError, match=r"makes models for .* has .*fable.* lacks .*fable"):
         LocalStudy(toy_study(data=own_data, adapt={"per_domain": True}), tmp_path)
 
 

@@ -15,7 +15,7 @@ from safetensors.torch import load_file
 import harness
 from harness.errors import InputError
 from harness.methods import Baseline, File, Losses, PretrainedModel, TrainedArm
-from tests.support import BERT_TINY, LocalStudy, stock_answers, table_answers
+from tests.support import BERT_TINY, LocalStudy, answers, stock_answers, table_answers
 
 
 def method(folder, body, above=""):
@@ -54,10 +54,17 @@ CHANGES = {
             encoder, config = setup.model.encoder, peft.LoraConfig(target_modules=["value"])
             encoder.model = peft.get_peft_model(encoder.model, config)
     """,
+    "an attribute": """
+        def __init__(self, options, setup):
+            super().__init__(options, setup)
+            layer = setup.model.encoder.model.requires_grad_(False).encoder.layer[1]
+            layer.attention.self.scaling = 50
+            layer.output.LayerNorm.requires_grad_(True).eps = 10
+    """,
     "not linear": """
         def __init__(self, options, setup):
             super().__init__(options, setup)
-            self.adapter = torch.nn.Linear(16, 16)
+            self.adapter = torch.nn.Sequential(torch.nn.Linear(16, 16), torch.nn.Dropout(0.5))
             block = setup.model.encoder.model.requires_grad_(False).encoder.layer[1].output
             block.register_forward_hook(lambda _, x, y: y + 3 * self.adapter(y).tanh())
     """,
@@ -81,7 +88,7 @@ def test_a_change_of_the_model_holds_in_every_stage(change, finished, toy_files,
     test = toy_files / "data/ood_test/fable.jsonl"
     cli("predict", "runs/toy", test, "--out", "p.json")
     assert json.loads((tmp_path / "p.json").read_text()) == table_answers(results, domain="fable")
-    if change == "not linear":
+    if change in ("an attribute", "not linear"):
         assert "would not answer as" in cli(
             "export", "runs/toy", "mine", "--out", "stock", expect=2
         )
@@ -167,6 +174,18 @@ def test_a_teacher_in_eval_mode_stays_frozen(toy_study, tmp_path):
     ("body", "message"),
     [
         ("def update(self, batch, step, optimiser): pass", "must return Losses"),
+        ("def losses(self, batch, layers, step): return layers[0].sum()", "must return Losses"),
+        ("def transform_batch(self, batch, step): pass", "must return a Batch"),
+        (
+            "def transform_batch(self, batch, step):\n"
+            "    self.setup.model.encoder.model.embeddings.LayerNorm.eps += 1\n    return batch",
+            "answers differently once it is built again",
+        ),
+        (
+            "def __init__(self, options, setup):\n    super().__init__(options, setup)\n"
+            "    setup.model.head = torch.nn.Linear(16, 2)",
+            "or replace its head",
+        ),
         (
             "def transform_batch(self, batch, step):\n    self.late = torch.nn.Linear(1, 1)"
             "\n    return batch",
@@ -305,3 +324,35 @@ def test_a_class_from_a_notebook_runs_on_ray_and_its_edits_are_noticed(
     assert run(1, "# A comment").runs["reused"].all()
     with pytest.raises(InputError, match="the class Mine changed since mine trained"):
         run(2)
+
+
+def test_a_live_class_is_copied_as_it_is_now_and_left_alone(toy_study, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "__main__", cell := ModuleType("__main__"))
+    exec(NOTEBOOK.format(scale=1, comment=""), vars(cell))
+    study = toy_study(plugins=[cell.Mine], method="mine")
+    first = LocalStudy(study, tmp_path).run()
+    assert cell.Mine.losses.__globals__ is vars(cell)
+    cell.SCALE = -1
+    assert LocalStudy(study, tmp_path, "redo").run().digests("train") != first.digests("train")
+
+
+def test_kept_weights_are_scored_by_the_code_that_trained_them(toy_study, tmp_path):
+    first = LocalStudy(toy_study(**method(tmp_path, CHANGES["not linear"])), tmp_path).run()
+    edited = toy_study(**method(tmp_path, CHANGES["not linear"].replace("3 *", "-9 *")))
+    again = LocalStudy(edited | {"max_answer_tokens": 29}, tmp_path, "reuse").run()
+    assert again.digests("adapt") == first.digests("adapt")
+    same = (answers(study, "mine/0", "adapted/ood_test")["answer"] for study in (first, again))
+    assert (next(same) == next(same)).mean() > 0.9
+
+
+def test_a_module_that_is_imported_late_is_the_file_and_not_the_programs_old_copy(
+    toy_study, tmp_path, monkeypatch
+):
+    (tmp_path / "late.py").write_text("IS_CURRENT = True")
+    monkeypatch.setitem(sys.modules, "late", old := ModuleType("late"))
+    body = """
+        def transform_batch(self, batch, step):
+            return importlib.import_module("late").IS_CURRENT and batch
+    """
+    found = LocalStudy(toy_study(**method(tmp_path, body, "import importlib")), tmp_path).run()
+    assert (found.runs["mine/0"].error, sys.modules["late"]) == (None, old)

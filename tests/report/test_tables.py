@@ -111,13 +111,13 @@ def test_a_pipe_gets_every_number_within_80_columns_and_names_as_typed(tmp_path)
 
 
 def test_describe_takes_a_grids_best_point_and_says_so(tmp_path):
-    study = Study(tmp_path).runs("base", [50] * 3).runs("kl[x=1]", [53, 54, 55])
+    study = Study(tmp_path).runs("base", [50] * 3).runs("kl[x=1]", [53.5, 54, 54.5])
     results = study.runs("kl[x=2]", [70] * 3, scores={"adapted/ood_val": 10}).results()
     first, second, *_ = describe(results, "kl", "base").splitlines()
     assert first == "kl means kl[x=1], its best point by adapted F1 on ood_val."
-    # t = 4√3 on two degrees of freedom.
+    # t = 8√3 on two degrees of freedom, and the level is 4% over the grid's two points.
     assert second == (
-        "kl[x=1] is better than base: +4.00 F1 (95% interval +0.42 to +7.58, p = 0.020)."
+        "kl[x=1] is better than base: +4.00 F1 (95% interval +1.99 to +6.01, p = 0.005)."
     )
     assert "−40.00 F1" in describe(results, "kl[x=2]", "base", split="ood_val")
 

@@ -97,6 +97,19 @@ def cls_last(folder):
     transformers.TokenizersBackend(tokenizer_object=tokenizer).save_pretrained(folder)
 
 
+def added_token(folder):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    tokenizer.add_tokens(["is made"])
+    tokenizer.save_pretrained(folder)
+
+
+def lost_head(folder):
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(
+        json.dumps(config | {"architectures": ["BertForQuestionAnswering"]})
+    )
+
+
 def own_code(folder):
     config = {"model_type": "mine", "auto_map": {"AutoConfig": "mine.C", "AutoModel": "mine.M"}}
     (folder / "config.json").write_text(json.dumps(config))
@@ -107,6 +120,8 @@ def own_code(folder):
     [
         (renamed_weights, r"lacks 37 of its weights.*embeddings\.LayerNorm\.bias.*backbone\."),
         (cls_last, r"puts no \[CLS\] token first"),
+        (added_token, "call `resize_token_embeddings`"),
+        (lost_head, "its span head is missing"),
         (own_code, "needs code of its own"),
     ],
 )
