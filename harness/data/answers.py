@@ -26,7 +26,8 @@ _NO_OFFSET = ("na", "n/a", "#n/a", "<na>", "nan", "null", "none")
 _NUMBERS = re.compile(r"-?\d[\d,]*(?:\.\d+)?%?")
 _STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _NUMPY = re.compile(rf"({_STRING})|,\s*dtype=[^)]*|\barray(?=\()|np\.\w+(?=\()")
-_PANDAS_ARRAY = re.compile(r"^<\w+Array>\s*(\[.*\])\s*Length: \d+, dtype: .*", re.DOTALL)
+# pandas escapes nothing in an array that it prints, so a backslash there could mean two things.
+_PANDAS_ARRAY = re.compile(r"^<\w+Array>\s*(\[[^\\]*\])\s*Length: \d+, dtype: .*", re.DOTALL)
 _NEIGHBOURS = re.compile(rf"""({_STRING}|[\d\]}})])(\s+(?=['"\d\[{{(-]))?""")
 
 

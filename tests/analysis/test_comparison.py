@@ -62,7 +62,7 @@ def test_both_noises_add_each_with_its_own_t():
     seeds, questions = np.array([1, 2, 6]), np.array([-9, -3, 0, 4, 8])
     rows = frame(a=50 + np.add.outer(seeds, questions), b=np.full((3, 5), 50))
     found = harness.compare(rows, "a", "b")
-    half = np.hypot(4.302653 * stats.sem(seeds), 2.776445 * stats.sem(questions))
+    half = np.hypot(4.848732 * stats.sem(seeds), 2.998528 * stats.sem(questions))
     assert (found.low, found.high) == pytest.approx((3 - half, 3 + half))
     assert found.seed_share == pytest.approx((7 / 3) / (7 / 3 + 42.5 / 5))
 
@@ -73,7 +73,7 @@ def test_noise_of_single_answers_is_counted_once():
     # The mean squares of a two-way analysis of variance.
     rest = a - a.mean(0) - a.mean(1, keepdims=True) + a.mean()
     from_questions = (5 * a.mean(0).var(ddof=1) - (rest**2).sum() / (4 * 29)) / 150
-    half = np.hypot(2.776445 * stats.sem(a.mean(1)), 2.045230 * from_questions**0.5)
+    half = np.hypot(2.998528 * stats.sem(a.mean(1)), 2.150325 * from_questions**0.5)
     assert found.high - found.difference == pytest.approx(half)
 
 

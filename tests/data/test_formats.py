@@ -14,6 +14,7 @@ import xlsxwriter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from harness.errors import InputError
 from tests.support import read_split
 
 WORDS = st.sampled_from(
@@ -111,11 +112,8 @@ WRITERS = {
 }
 LAYOUTS = (nested, listed, row_per_answer)
 CASES = {f"{name}, {f.__name__}": (write, f) for name, write in WRITERS.items() for f in LAYOUTS}
-for gather in (list, tuple, "unique"):
-    CASES[f"pandas grouped by {getattr(gather, '__name__', gather)}"] = (
-        partial(grouped, gather),
-        row_per_answer,
-    )
+CASES["pandas grouped in lists"] = partial(grouped, list), row_per_answer
+CASES["pandas grouped in tuples"] = partial(grouped, tuple), row_per_answer
 CASES["datasets on disk"] = (lambda rows, path: hub(rows).save_to_disk(path / "data")), nested
 CASES["xlsxwriter"] = with_xlsxwriter, row_per_answer
 
@@ -137,3 +135,16 @@ def test_questions_read_back_as_they_were_written(case, questions):
         for i, c, q, answers in questions
     ]
     assert (counts["data"].repaired, counts["data"].no_span) == (0, 0)
+
+
+@pytest.mark.parametrize(
+    ("word", "is_clear"), [("mill", True), ("it's", False), ("C:\\tmp", False)]
+)
+def test_an_array_that_pandas_printed_is_read_unless_it_is_ambiguous(tmp_path, word, is_clear):
+    questions = [("q", f"Old {word}", "Which?", [("Old", 0), (word, 4)])]
+    grouped("unique", row_per_answer(questions), path := tmp_path / "data.csv")
+    if is_clear:
+        assert read_split(path, tmp_path / "out")[0].table["answers"].to_pylist() == [["Old", word]]
+    else:
+        with pytest.raises(InputError, match="Save the file as JSONL"):
+            read_split(path, tmp_path / "out")
