@@ -12,7 +12,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from harness.analysis.comparison import Corrections, Judgement, judge
+from harness.analysis.comparison import Judgement, judge
+from harness.analysis.corrections import Corrections
 from harness.analysis.estimate import estimate
 from harness.analysis.looks import level
 from harness.analysis.score_matrix import ORDER, Questions, ScoreMatrix
@@ -64,6 +65,11 @@ class Simulation:
         return judge([(self.estimate(differences), Corrections(**corrections))], margin)[0]
 
 
+def layout_of(split: str) -> pl.DataFrame:
+    with opened(sources_of(split, Path())) as (questions, _):
+        return pl.DataFrame(questions.table.select([*ORDER, "question"]).to_pydict())
+
+
 def once(study: Simulation) -> bool:
     return study.judged(study.arm(5) - study.arm(5)).verdict != "undecided"
 
@@ -81,6 +87,22 @@ def after_every_seed(study: Simulation) -> bool:
     differences = study.arm(MOST_SEEDS) - study.arm(MOST_SEEDS)
     estimates = (study.estimate(differences[:seeds]) for seeds in range(2, MOST_SEEDS + 1))
     return any(abs(e.difference) > e.half_width(level(range(e.seeds), e.seeds)) for e in estimates)
+
+
+def until_decided(
+    study: Simulation, arms: int = 1, gain: float = 0, margin: float = 1e-6, most: int = MOST_SEEDS
+) -> list[tuple[str, int]]:
+    """Each arm's verdict and count of seeds under `seeds: {max: most}`."""
+    reference, rule = study.arm(most), Corrections(max_seeds=most)
+    differences = [study.arm(most) - reference + gain for _ in range(arms)]
+    rows = [study.estimate(difference[:3]) for difference in differences]
+    while True:
+        found = judge([(row, rule) for row in rows], margin)
+        open_rows = [n for n, row in enumerate(rows) if found[n].is_open and row.seeds < most]
+        if not open_rows:
+            return [(judged.verdict, row.seeds) for judged, row in zip(found, rows, strict=True)]
+        for n in open_rows:
+            rows[n] = study.estimate(differences[n][: rows[n].seeds + 1])
 
 
 def best_grid_point(study: Simulation) -> bool:
@@ -105,6 +127,13 @@ POLICIES = {
     f"the best of {POINTS} grid points": best_grid_point,
     "any of 5 arms, at 3 and 9 seeds": table_with_two_looks,
     'false "equivalent", as advised': lambda study: as_advised(study, 4, 4) == "equivalent",
+    f"`seeds: {{max: {MOST_SEEDS}}}`": lambda study: until_decided(study)[0][0] != "undecided",
+    "the same, any of 5 arms": lambda study: any(
+        verdict != "undecided" for verdict, _ in until_decided(study, 5)
+    ),
+    'the same, false "equivalent"': lambda study: (
+        until_decided(study, gain=4, margin=4)[0][0] == "equivalent"
+    ),
 }
 
 if __name__ == "__main__":
@@ -112,8 +141,7 @@ if __name__ == "__main__":
     parser.add_argument("split", help="a data file, or a folder of them")
     parser.add_argument("--studies", type=int, default=2000, help="simulated for each cell")
     given = parser.parse_args()
-    with opened(sources_of(given.split, Path())) as (questions, _):
-        layout = pl.DataFrame(questions.table.select([*ORDER, "question"]).to_pydict())
+    layout = layout_of(given.split)
     print(f"| policy | {' | '.join(SCENARIOS)} |\n{'|---' * (1 + len(SCENARIOS))}|")
     for name, policy in POLICIES.items():
         studies = (Simulation(layout, noise) for noise in SCENARIOS.values())

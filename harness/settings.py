@@ -81,6 +81,7 @@ class Adapt:
     batch_size: int | None = setting(None, "finetune. Unset: `train.batch_size`.", ge=1)
     eval_every: int = setting(100, "finetune: steps between scorings of `ood_val`.", ge=1)
     per_domain: bool = setting(False, "finetune: one model for each domain of `ood_train`.")
+    repeats: int = setting(1, "finetune: times that each trained model is fine-tuned.", ge=1, le=99)
     steps: int = setting(50, "head: SGD steps on each domain's support set.", ge=0)
     support_size: int = setting(127, "head: windows drawn from an `id_train` domain.", ge=1)
 

@@ -131,7 +131,7 @@ class LocalStudy(StudyCallback):
         self.store, loaded = Store(folder / "store").create(), load_study(study)
         cache = StageCache(self.store, staleness(loaded, stale, Ledger(folder)))
         resolver = Resolver(loaded, cache, detect(False), weights)
-        self.scheduler = Scheduler(loaded, resolver, folder / "search.journal")
+        self.scheduler = Scheduler(loaded, resolver, Ledger(folder), folder / "search.journal")
         cache.staleness.stop_asking()
         self.scheduler.callback, self._events, self._stop_at = self, Counter(), None
         self.executor = LocalExecutor(self.scheduler, Ledger(folder), Share(1, 0))

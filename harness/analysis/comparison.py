@@ -1,36 +1,20 @@
 """Paired comparisons between arms, and the verdicts that they support."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
 import numpy as np
 import polars as pl
 
-from harness.analysis.estimate import Estimate, estimate
-from harness.analysis.looks import ALPHA, FIRST, level
+from harness.analysis.corrections import Corrections, corrections_in
+from harness.analysis.estimate import MOST_SEEDS, Estimate, estimate
+from harness.analysis.looks import ALPHA
 from harness.analysis.score_matrix import ScoreMatrix, Unpaired, contrast, matrix_of
 from harness.errors import InputError, unknown
 
 Verdict = Literal["better", "worse", "equivalent", "undecided"]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Corrections:
-    """What else was looked at on the way to a difference."""
-
-    looks: tuple[int, ...] = ()
-    """The counts of seeds at which it has been judged."""
-    grid_points: int = 1
-    """Those of its first arm's grid."""
-    reference_points: int = 1
-    """Those of its second arm's grid."""
-    finished: bool = True
-
-    @property
-    def points(self) -> int:
-        return self.grid_points * self.reference_points
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +33,8 @@ class Judgement:
     """If undecided: how many more are worth running. None if the questions are what limits it."""
     would_settle: bool = False
     """Those seeds would give a verdict, should the estimates hold. If not, they only narrow it."""
+    is_open: bool = False
+    """It is undecided, and the questions leave room for more seeds to decide it."""
     finished: bool = True
     """False while runs are still to come. There is then no verdict."""
     seed_share: float | None = None
@@ -73,13 +59,19 @@ class Comparison(Judgement):
 
 
 def compare(
-    frame: pl.DataFrame, a: str, b: str, margin: float = 1.0, looks: Sequence[int] = ()
+    frame: pl.DataFrame,
+    a: str,
+    b: str,
+    margin: float = 1.0,
+    looks: Sequence[int] = (),
+    max_seeds: int | None = None,
 ) -> Comparison:
     """Compare two arms' F1, counting the noise from seeds and from the sample of questions.
 
     `frame` has a row for each `arm`, `seed` and question (`domain`, `passage`, `id`), with its
     `f1` from 0 to 100, and if possible its `question`'s text. Arms that surely differ by less than
     `margin` are equivalent. `looks` are the counts of seeds at which the two were compared before.
+    With `max_seeds` you may ask after every seed up to that many, and stop at any point.
     """
     if not isinstance(frame, pl.DataFrame):
         raise InputError(
@@ -97,8 +89,11 @@ def compare(
         raise InputError(
             "f1 must run from 0 to 100, but every score is at most 1. Multiply by 100."
         )
+    corrections = corrections_in(frame, a, b, looks)
+    if max_seeds is not None:
+        corrections = corrections.after_every_seed(len({*first.seeds} & {*second.seeds}), max_seeds)
     try:
-        pair = Pair(a, b, first, second, _corrections(frame, a, b, looks))
+        pair = Pair(a, b, first, second, corrections)
     except Unpaired as error:
         raise InputError(f"cannot compare {a} with {b}: {error}") from None
     return compare_pairs([pair], margin)[0]
@@ -125,14 +120,7 @@ class Pair:
             for arm, only in ((self.a, only_a), (self.b, only_b))
             if only
         ]
-        corrections = self.corrections
-        if level(corrections.looks, len(seeds)) < FIRST:
-            earlier = ", ".join(str(n) for n in corrections.looks if n not in (1, len(seeds)))
-            notes.append(f"It was judged before, on {earlier} seeds, so its interval is wider.")
-        if corrections.points > 1:
-            notes.append("A grid's intervals hold over all of its points at once.")
-        if not corrections.finished:
-            notes.append("Runs are still to come, so there is no verdict yet.")
+        notes += self.corrections.notes(len(seeds))
         if len(seeds) == 1:
             notes.append("One seed gives no interval: it cannot show how much runs vary.")
         if left_out := sum(len(matrix.questions.frame) - len(questions.frame) for matrix in both):
@@ -171,6 +159,7 @@ def judge(differences: Sequence[tuple[Estimate, Corrections]], margin: float) ->
     ):
         verdict: Verdict = "undecided"
         enough = worthwhile = None
+        is_open = False
         if c.finished and p_within < ALPHA:
             verdict = "equivalent"
         elif c.finished and p_differs < ALPHA:
@@ -179,13 +168,15 @@ def judge(differences: Sequence[tuple[Estimate, Corrections]], margin: float) ->
             aims = (abs(e.difference), differs), (margin - abs(e.difference), within)
             needs = (e.seeds_to_reach(reach, partial(_next_level, e, c, ps)) for reach, ps in aims)
             enough = min(filter(None, needs), default=None)
-            worthwhile = enough or e.seeds_to_balance
-        half = e.half_width(level(c.looks, e.seeds) / c.points)
+            last = c.max_seeds if c.max_seeds and c.max_seeds > e.seeds else MOST_SEEDS
+            is_open = bool(enough) or e.can_settle(margin, _next_level(e, c, differs, last))
+            worthwhile = enough or (e.seeds_to_balance if is_open else None)
+        half = e.half_width(c.level(e.seeds) / c.points)
         judgements[place] = Judgement(
             difference=e.difference, low=e.difference - half, high=e.difference + half,
             p_value=p_value, p_holm=p_differs, verdict=verdict, finished=c.finished,
             more_seeds=worthwhile and worthwhile - e.seeds, would_settle=bool(enough),
-            seed_share=e.seed_share,
+            is_open=is_open, seed_share=e.seed_share,
         )  # fmt: skip
     return judgements
 
@@ -193,7 +184,7 @@ def judge(differences: Sequence[tuple[Estimate, Corrections]], margin: float) ->
 def _corrected(p_values: list[float], tests: list[tuple[Estimate, Corrections]]) -> list[float]:
     """So that they can be held against `ALPHA`. Holm's rows cover the first arm's grid."""
     scaled = [
-        p * ALPHA / level(c.looks, e.seeds) * c.reference_points
+        p * ALPHA / c.level(e.seeds) * c.reference_points
         for p, (e, c) in zip(p_values, tests, strict=True)
     ]
     rows = zip(holm(scaled), scaled, tests, strict=True)
@@ -203,7 +194,7 @@ def _corrected(p_values: list[float], tests: list[tuple[Estimate, Corrections]])
 def _next_level(e: Estimate, c: Corrections, table: list[float], seeds: int) -> float:
     """That of a look at so many seeds, after this one."""
     rows = max(sum(p >= ALPHA for p in table), c.grid_points)
-    return level((*c.looks, e.seeds), seeds) / rows / c.reference_points
+    return replace(c, looks=(*c.looks, e.seeds)).level(seeds) / rows / c.reference_points
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
@@ -213,25 +204,6 @@ def holm(p_values: Sequence[float]) -> list[float]:
     steps = np.take(p_values, order) * np.arange(len(order), 0, -1)
     adjusted[order] = np.maximum.accumulate(steps)
     return [min(float(p), 1.0) for p in adjusted]
-
-
-def _corrections(frame: pl.DataFrame, a: str, b: str, looks: Sequence[int]) -> Corrections:
-    """From the further columns that `load_results` gives, where the frame has them."""
-    if not all(isinstance(count, int | np.integer) and count > 0 for count in looks):
-        raise InputError(f"looks must be counts of seeds, such as (3, 9), but is {looks!r}.")
-    known = [name for name in ("family", "looks", "finished") if name in frame.columns]
-    rows = frame.select(pl.col("arm").cast(pl.String), *known).unique("arm").to_dicts()
-    arms = {row["arm"]: row for row in rows if "[trial=" not in str(row["arm"])}
-    families = {arm: row.get("family") or str(arm).partition("[")[0] for arm, row in arms.items()}
-    first, second = (arms.get(arm, {}) for arm in (a, b))
-    points = [max(list(families.values()).count(families.get(arm)), 1) for arm in (a, b)]
-    stored = [count for count in first.get("looks") or () if count in (second.get("looks") or ())]
-    return Corrections(
-        looks=(*map(int, looks), *stored),
-        grid_points=points[0],
-        reference_points=points[1],
-        finished=all(arm.get("finished", True) for arm in (first, second)),
-    )
 
 
 def _arm_matrix(frame: pl.DataFrame, arm: str) -> ScoreMatrix:

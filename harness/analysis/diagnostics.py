@@ -140,7 +140,7 @@ def disagreements(findings: Findings, a: str, b: str, each_way: int = 5) -> pl.D
     for column, arm in {"a": a, "b": b}.items():
         answers = pl.concat(
             findings.results.scan(
-                run, roles.score(findings.stage, findings.split), "answers.parquet"
+                run, run.stages.as_answered(findings.stage, findings.split), "answers.parquet"
             )
             .select(pl.col(*KEY, "answer").cast(pl.String), "f1")
             .filter(pl.col("id").is_in(top["id"].to_list()))

@@ -5,12 +5,11 @@ import polars as pl
 from harness.analysis.findings import Findings
 from harness.model.metrics import ENGLISH
 from harness.model.voting import vote
-from harness.store import roles
 
 
 def ensemble_f1(findings: Findings, arm: str) -> dict[str, float]:
     """By domain. The vote picks one member's answer, so that member's stored score is its own."""
-    role = roles.score(findings.stage, findings.split)
+    role = findings.scored(arm)[0].stages.as_answered(findings.stage, findings.split)
     members = [
         findings.results.scan(run, role, "answers.parquet").drop_nulls("f1").collect()
         for run in findings.scored(arm)

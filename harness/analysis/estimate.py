@@ -14,6 +14,8 @@ from harness.analysis.score_matrix import Floats, ScoreMatrix
 
 MOST_SEEDS = 10_000
 """A comparison that needs more seeds than this counts as one that seeds cannot settle."""
+_DRIFT_CHANCE = 0.05
+"""That further seeds move a mean farther, in a given direction, than `can_settle` allows for."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,12 @@ class Estimate:
         place = bisect_left(counts, True, key=lambda n: self.half_width(alpha(n), n) < half_width)
         return counts[place] if place < len(counts) else None
 
+    def can_settle(self, margin: float, alpha: float) -> bool:
+        """Whether any count of seeds could give a verdict, wherever they might move the mean."""
+        drift = -stdtrit(self.seeds - 1, _DRIFT_CHANCE) * math.sqrt(self._seed_variance)
+        gap, narrowest = abs(self.difference), self.half_width(alpha, MOST_SEEDS)
+        return bool(narrowest < max(gap + drift, margin - max(gap - drift, 0)))
+
     @property
     def seeds_to_balance(self) -> int | None:
         """If seeds cause most of the variance: how many it takes for questions to cause half."""
@@ -68,9 +76,12 @@ class Estimate:
     @property
     def seed_share(self) -> float | None:
         """The part of the estimate's variance that more seeds would remove."""
-        from_seeds = max(self.run_variance, sum(self.answer_variances)) / self.seeds
-        total = from_seeds + sum(self.passage_variances)
-        return from_seeds / total if total > 1e-18 else None
+        total = self._seed_variance + sum(self.passage_variances)
+        return self._seed_variance / total if total > 1e-18 else None
+
+    @property
+    def _seed_variance(self) -> float:
+        return max(self.run_variance, sum(self.answer_variances)) / self.seeds
 
 
 def estimate(differences: ScoreMatrix, domain: str | None = None) -> Estimate:

@@ -11,10 +11,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from harness.analysis.comparison import Comparison, Corrections, Pair, compare_pairs, holm
+from harness.analysis.comparison import Comparison, Pair, compare_pairs, holm
+from harness.analysis.corrections import Corrections
 from harness.analysis.disambiguate import file_hashes
 from harness.analysis.estimate import estimate
-from harness.analysis.looks import ALPHA, level
+from harness.analysis.looks import ALPHA
 from harness.analysis.results import STAGES, Results
 from harness.analysis.score_matrix import ORDER, Questions, ScoreMatrix, Unpaired
 from harness.errors import InputError, unknown
@@ -240,11 +241,8 @@ class Findings:
 
     def corrections(self, arms: Collection[str]) -> Corrections:
         """The looks that these arms have had together, and whether their runs have all ended."""
-        first, *others = (self.results.looks[arm] for arm in arms)
-        return Corrections(
-            looks=tuple(count for count in first if all(count in looks for looks in others)),
-            finished=self.results.unfinished.isdisjoint(arms),
-        )
+        histories = [self.results.history[arm] for arm in arms]
+        return Corrections.shared(histories, self.results.unfinished.isdisjoint(arms))
 
     @cached_property
     def _against_reference(self) -> tuple[dict[str, Comparison], dict[str, str]]:
@@ -287,7 +285,7 @@ class Findings:
                     pair = self.pair(arm, best, stage, metric)
                     gap = estimate(pair.differences, domain)
                     if gap.seeds > 1:
-                        stricter = ALPHA / level(pair.corrections.looks, gap.seeds)
+                        stricter = ALPHA / pair.corrections.level(gap.seeds)
                         p_values[arm] = gap.p_value(-gap.difference) * stricter
         adjusted = zip(p_values, holm(list(p_values.values())), strict=True)
         beaten = {arm for arm, p in adjusted if p < ALPHA}

@@ -1,6 +1,7 @@
 """The level at which a comparison is judged, given that it was judged before on fewer seeds.
 
-The first look has `FIRST`. All later ones share `LATER`, by alpha spending (Lan and DeMets).
+The first look has `FIRST`. All later ones share `LATER`, by alpha spending (Lan and DeMets). A
+sequential design stands in for the first look, and spreads `FIRST` over its counts of seeds.
 """
 
 from collections.abc import Sequence
@@ -14,11 +15,21 @@ from harness.analysis.score_matrix import Floats
 
 ALPHA = 0.05
 FIRST, LATER = 0.04, 0.018
+RETEST = 0.3
+"""What is left of every level when the same arms are judged again with other repeats."""
 _GRID = np.linspace(-1, 1, 201)
 
 
-def level(looks: Sequence[int], seeds: int) -> float:
-    """`looks` are the counts of seeds at which it has been judged, in the order that they came."""
+def level(looks: Sequence[int], seeds: int, max_seeds: int | None = None) -> float:
+    """`looks` are the counts of seeds at which it has been judged, in the order that they came.
+
+    With `max_seeds`, it was first judged by the design that looks after each seed up to that.
+    """
+    if max_seeds and 1 < seeds <= max_seeds:
+        counts = tuple(range(2, seeds + 1))
+        return _nominal(counts, [FIRST * ((n - 1) / (max_seeds - 1)) ** 1.5 for n in counts])
+    if max_seeds:
+        looks = [max_seeds, *(count for count in looks if count > max_seeds)]
     # One seed gives no verdict, and looking again at the same seeds is no new look.
     earlier = sorted({n for n in takewhile(lambda n: n != seeds, looks) if n > 1})
     if not earlier:
@@ -27,8 +38,11 @@ def level(looks: Sequence[int], seeds: int) -> float:
         return LATER / 20 / len(earlier)
     # The first look is counted apart: a t-test on a few seeds hardly goes with later ones.
     first, *later = *earlier, seeds
-    counts, spent = tuple(later), tuple(LATER * (1 - first / count) for count in later)
-    return float(2 * ndtr(-_boundary(counts, spent)[0]))
+    return _nominal(later, [LATER * (1 - first / count) for count in later])
+
+
+def _nominal(counts: Sequence[int], spent: Sequence[float]) -> float:
+    return float(2 * ndtr(-_boundary(tuple(counts), tuple(spent))[0]))
 
 
 @cache

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
 from harness.errors import InputError
+from harness.store.history import History
 from harness.store.ledger import SCORED, ArmInfo, Manifest, RunEntry, TrialEntry
 from harness.store.store import Store
 
@@ -39,10 +40,10 @@ def merge(
             if held is None or held.status not in SCORED:
                 runs[run.arm, run.seed] = run
 
-    looks: dict[str, list[int]] = {}
+    history: dict[str, History] = {}
     for study in studies:
-        for config, counts in study.manifest.looks_after(study.entries).items():
-            looks[config] = list(dict.fromkeys([*looks.get(config, ()), *counts]))
+        for config, own in study.manifest.history_after(study.entries).items():
+            history[config] = history.get(config, own).then(*own.looks)
     manifests = dict(zip(labels, (study.manifest for study in studies), strict=True))
     first = studies[0].manifest
     family = {arm.name: arm.family for arm in first.arms}.get(first.reference, first.reference)
@@ -59,7 +60,8 @@ def merge(
             "ensemble": any(m.ensemble for m in manifests.values()),
             "synthetic": any(m.synthetic for m in manifests.values()),
             "caveats": tuple(dict.fromkeys(c for m in manifests.values() for c in m.caveats)),
-            "looks": looks,
+            "history": history,
+            "max_seeds": None,
             "wandb": None,
             "study": {label: m.study for label, m in manifests.items()},
             "versions": _pooled([m.versions for m in manifests.values()]),

@@ -9,10 +9,12 @@ from typing import Any
 
 import polars as pl
 
+from harness.analysis.corrections import HISTORY_COLUMNS
 from harness.analysis.disambiguate import disambiguate
 from harness.analysis.merging import merge
 from harness.settings import SPLITS
 from harness.store import roles
+from harness.store.history import History
 from harness.store.ledger import SCORED, Ledger, Manifest, RunEntry, TrialEntry
 from harness.store.metadata import Metadata, ScoreMetadata, TrainingMetadata
 from harness.store.records import Record
@@ -37,7 +39,6 @@ _STATE: Schema = {
     "trial": pl.Int64,
     "error": pl.String,
 }
-_LOOKS: Schema = {"looks": pl.List(pl.Int64), "finished": pl.Boolean}
 _CLUSTERS = ["domain", "passage", "id", "question"]
 _PLACE: Schema = dict.fromkeys(("stage", "split", "domain"), pl.String)
 _SCORE: Schema = {"f1": pl.Float64, "em": pl.Float64}
@@ -70,17 +71,18 @@ class Results:
         return {entry.arm for entry in self.entries if entry.status in ("pending", "running")}
 
     @cached_property
-    def looks(self) -> dict[str, list[int]]:
-        """By arm, the counts of seeds at which it has been judged, this one included."""
-        looks = self.manifest.looks_after(self.entries)
-        return {e.arm: looks.get(e.config, []) if e.trial is None else [] for e in self.entries}
+    def history(self) -> dict[str, History]:
+        """By arm, how it has been judged, this time included."""
+        known = self.manifest.history_after(self.entries)
+        return {e.arm: known[e.config] if e.trial is None else History() for e in self.entries}
 
     @cached_property
     def runs(self) -> pl.DataFrame:
         """One row a run, with its status and its settings."""
-        rows = [_identity(e) | e.model_dump(include=set(_STATE)) for e in self.entries]
-        looks = pl.Series([self.looks[entry.arm] for entry in self.entries], dtype=_LOOKS["looks"])
-        frame = pl.DataFrame(rows, schema=_RUN | _STATE).with_columns(looks=looks)
+        rows = [
+            _identity(e) | e.model_dump(include=set(_STATE)) | self._judged(e) for e in self.entries
+        ]
+        frame = pl.DataFrame(rows, schema=_RUN | _STATE | HISTORY_COLUMNS)
         names = sorted({name for entry in self.entries for name in entry.settings} - {"method"})
         return frame.with_columns(
             _column(
@@ -106,18 +108,19 @@ class Results:
     def answers(self) -> pl.DataFrame:
         """One row for each run, stage, split and question, with its answer and its score."""
         columns = {"passage": pl.Int64, "id": pl.String, "answer": pl.String}
+        further = {"question": pl.String, **HISTORY_COLUMNS, "finished": pl.Boolean}
         return _stack(
             (
                 self.scan(entry, roles.score(stage, split), "answers.parquet").with_columns(
                     *self.clusters_of(entry, split).select("passage", "question"),
                     **_literals(_identity(entry) | {"stage": stage, "split": split}),
-                    looks=pl.lit(self.looks[entry.arm], _LOOKS["looks"]),
+                    **{n: pl.lit(v, HISTORY_COLUMNS[n]) for n, v in self._judged(entry).items()},
                     finished=pl.lit(entry.arm not in self.unfinished),
                 )
                 for entry in self.entries
                 for stage, split, _ in scored_stages(entry)
             ),
-            _RUN | _PLACE | columns | _SCORE | {"question": pl.String} | _LOOKS,
+            _RUN | _PLACE | columns | _SCORE | further,
         )
 
     @cached_property
@@ -145,6 +148,9 @@ class Results:
             | {"passage": pl.Int64, "id": pl.String, "question": pl.String}
             | {"answers": pl.List(pl.String), "type": pl.String},
         ).unique(["data", "split", "domain", "id"], keep="first", maintain_order=True)
+
+    def _judged(self, entry: RunEntry) -> dict[str, object]:
+        return self.history[entry.arm].model_dump(mode="json", include=set(HISTORY_COLUMNS))
 
     def clusters_of(self, entry: RunEntry, split: str) -> pl.DataFrame:
         """Each question's `domain`, `passage`, `id` and `question`, in the order of its answers."""

@@ -40,7 +40,9 @@ def plan(
         with without_fetching(), tempfile.TemporaryDirectory() as scratch:
             if journal.exists():
                 shutil.copy(journal, scratch)
-            scheduler = Scheduler(study, resolver, Path(scratch, JOURNAL))
+            scheduler = Scheduler(study, resolver, ledger, Path(scratch, JOURNAL))
+            if study.design.max_seeds and not scheduler.searching:
+                scheduler.prime()
     except NotFetched as absent:
         for arm in study.arms:
             with within(f"arm {arm.info.name}"):
@@ -67,7 +69,7 @@ def _print_estimate(scheduler: Scheduler, cache: StageCache, cluster: ClusterInf
         note(text)
     adapts = any(spec.adapts for specs in scheduler.specs.values() for spec in specs)
     lead = STAGE_NAMES[scheduler.selection[0] if adapts else "zero_shot"]
-    say(f"Its tables will lead with {lead} F1 on {scheduler.reported}.")
+    say(f"Its tables will lead with {lead} F1 on {scheduler.manifest.reported_split}.")
     if scheduler.finished:
         say("Everything is stored: `harness run` would only write the report.")
     else:
@@ -75,7 +77,7 @@ def _print_estimate(scheduler: Scheduler, cache: StageCache, cluster: ClusterInf
         workers = int(sum(node.get(unit, 0) for node in cluster.nodes))
         time = duration(sum(seconds.values()) / workers)
         say(
-            f"{'Up to' if scheduler.searching else 'About'} {time} on {workers} × {hardware.name}, "
+            f"{'Up to' if scheduler.may_spare else 'About'} {time} on {workers} × {hardware.name}, "
             f"and {size(disk)} of disk. Both are rough."
         )
         free = shutil.disk_usage(cache.store.local).free
@@ -91,7 +93,7 @@ def _print_arms(study: Study, stored: Counter[str] | None, seconds: dict[str, fl
         column.overflow = "fold"
     search = study.design.search
     for arm in study.arms:
-        name, runs = arm.info.name, str(len(study.seeds))
+        name, runs = arm.info.name, f"{'up to ' * bool(study.design.max_seeds)}{len(study.seeds)}"
         if arm.info.searched:
             budget = search.budget or f"{search.hours:g} h of configurations"
             runs += f" + search ({budget} × {len(search.seed_list)} seeds)"

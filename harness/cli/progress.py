@@ -125,6 +125,10 @@ class Display(StudyCallback):
         text = f"{ended} of {statuses.total()} runs ended"
         if searches := self._scheduler.searching:
             text += f", {sum(arm.configs_left for arm in searches)} configurations to try"
+        elif self._scheduler.seed_plan.growing:
+            text += ", with more seeds for what they leave undecided"
         if self._left is not None:
-            text += f", {'up to' if searches else 'about'} {duration(self._left)} left"
+            text += (
+                f", {'up to' if self._scheduler.may_spare else 'about'} {duration(self._left)} left"
+            )
         return text

@@ -1,11 +1,8 @@
 """`harness run`: compute what a study lacks, and write its report."""
 
-import os
-import platform
 import uuid
 from collections.abc import Iterable, Mapping
-from contextlib import ExitStack, nullcontext, suppress
-from importlib.metadata import version
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 
 from harness.analysis.results import Results, load_results
@@ -20,17 +17,13 @@ from harness.engine.resolve import Resolver
 from harness.engine.scheduler import Scheduler
 from harness.engine.unused import unused_notes
 from harness.errors import InputError, Stopped
-from harness.model.hardware import Hardware
 from harness.notes import note, noting
 from harness.report.files import write_report
 from harness.report.terminal import print_summary
 from harness.report.wandb.tracking import Tracker
 from harness.report.wording import count
-from harness.store.ledger import SCORED, Ledger, Manifest, RunEntry
-from harness.store.store import Store
-from harness.study.load import Study, load_study
-
-_LIBRARIES = ("robustqa-harness", "torch", "transformers", "tokenizers", "ray", "optuna", "polars")
+from harness.store.ledger import SCORED, Ledger, RunEntry
+from harness.study.load import load_study
 
 
 def run(
@@ -67,15 +60,14 @@ def run(
         cluster = scope.enter_context(
             find_cluster(address, loaded.design.resources, cache.store, local)
         )
-        hardware = cluster.hardware
         with messages.status("Preparing the data and the model"):
-            resolver = Resolver(loaded, cache, hardware, weights)
-            scheduler = Scheduler(loaded, resolver, ledger.folder / JOURNAL)
+            resolver = Resolver(loaded, cache, cluster.hardware, weights)
+            scheduler = Scheduler(loaded, resolver, ledger, ledger.folder / JOURNAL)
             scheduler.prime()
             cache.staleness.stop_asking()
         for text in unused_notes(loaded, scheduler.specs, partly=False):
             note(text)
-        manifest = _manifest(loaded, scheduler, ledger, cache.store, hardware)
+        manifest = scheduler.manifest
         if dropped := _dropped(ledger, scheduler):
             say(
                 f"{ledger.folder} reported {count(dropped, 'finished run')} that this study lacks. "
@@ -117,46 +109,10 @@ def _dropped(ledger: Ledger, scheduler: Scheduler) -> int:
     """How many of the runs in the folder's last report the new one will not have."""
     kept = {(e.config, e.seed) for e in scheduler.entries.values() if isinstance(e, RunEntry)}
     undecided = {searched.arm.info.name for searched in scheduler.searching}
+    undecided |= scheduler.seed_plan.growing
     try:
         earlier, _ = ledger.entries()
     except InputError:  # It is damaged, and about to be written again.
         return 0
     shown = (e for e in earlier if e.trial is None and e.status in SCORED)
     return sum(e.arm not in undecided and (e.config, e.seed) not in kept for e in shown)
-
-
-def _manifest(
-    study: Study, scheduler: Scheduler, ledger: Ledger, store: Store, hardware: Hardware
-) -> Manifest:
-    specs = [specs[0] for specs in scheduler.specs.values()]
-    design, looks = study.design, {}
-    with suppress(InputError):  # The folder is new.
-        looks = ledger.manifest().looks_after(ledger.entries()[0])
-    return Manifest(
-        name=study.name,
-        question=design.question,
-        note=design.note,
-        store=store.uri
-        if store.is_remote
-        else os.path.relpath(store.local, ledger.folder.resolve()),
-        arms=tuple(arm.info for arm in study.arms),
-        reference=study.reference,
-        seeds=study.seeds,
-        selection_stage=scheduler.selection[0],
-        selection_split=scheduler.selection[1],
-        reported_split=scheduler.reported,
-        margin=design.margin,
-        ensemble=design.ensemble,
-        synthetic=any(spec.settings.data == "demo" for spec in specs),
-        wandb=design.wandb.model_dump() if design.wandb else None,
-        study=study.given,
-        looks=looks,
-        caveats=tuple(scheduler.caveats),
-        kept=scheduler.cache.staleness.kept,
-        versions={"python": platform.python_version()} | {n: version(n) for n in _LIBRARIES},
-        hardware={
-            "device": hardware.device,
-            "name": hardware.name,
-            "precision": ", ".join(sorted({spec.settings.precision for spec in specs})),
-        },
-    )

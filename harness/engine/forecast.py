@@ -35,6 +35,17 @@ class Forecast:
                 if stage.is_seeded or stage.id not in counted:
                     counted.add(stage.id)
                     yield stage.run.arm, count if stage.is_seeded else 1, self.work(stage)
+        yield from self._further_seeds()
+
+    def _further_seeds(self) -> Iterator[tuple[str, float, Work]]:
+        """Those of a sequential design in which nothing is decided before its last seed."""
+        counted = set()
+        for arm, specs in self._scheduler.specs.items():
+            count = self._scheduler.seed_plan.still_possible(arm) / len(specs)
+            for stage in (stage for spec in specs if count for stage in graph(spec)):
+                if stage.is_seeded and stage.id not in counted:
+                    counted.add(stage.id)
+                    yield arm, count, self.work(stage)
 
     def _unasked(self, searched: SearchedArm) -> Iterator[tuple[AnyStage, float]]:
         """A search's trials to come and its winner's runs, each as the mean of its extremes."""
@@ -53,4 +64,4 @@ class Forecast:
             configs = int(not searched.search.candidates) if is_shared else searched.configs_left
             yield stage, configs * len(seeds) / len(extremes)
         for stage in finals:
-            yield stage, len(scheduler.study.seeds) / len(extremes)
+            yield stage, scheduler.seed_plan.first / len(extremes)

@@ -5,16 +5,18 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from harness.engine.failures import Failure
+from harness.engine.manifest import new_manifest
 from harness.engine.resolve import Resolver
 from harness.engine.resources import larger_share
 from harness.engine.searched_arm import SearchedArm, open_searches
+from harness.engine.seed_plan import SeedPlan
 from harness.engine.selection import selection
 from harness.engine.unused import check_varied
 from harness.engine.worker import ProgressEvent
 from harness.search.seed_search import Candidate
 from harness.stages.run_spec import RunResult, RunSpec
 from harness.stages.stage import AnyStage
-from harness.store.ledger import Entry, RunEntry
+from harness.store.ledger import Entry, Ledger, Manifest, RunEntry
 from harness.study.arms import Arm
 from harness.study.load import Study
 
@@ -47,12 +49,14 @@ class StudyCallback:
 
 
 class Scheduler:
-    def __init__(self, study: Study, resolver: Resolver, journal: Path) -> None:
+    def __init__(self, study: Study, resolver: Resolver, ledger: Ledger, journal: Path) -> None:
         self.study, self.cache = study, resolver.cache
         self.specs = resolver.resolve_arms()
         """By arm: a fixed arm's one configuration, or a searched arm's extremes."""
-        self.selection, self.caveats = selection(study, self.specs), resolver.caveats
+        self.selection, self._caveats = selection(study, self.specs), resolver.caveats
         check_varied(study, self.specs)
+        firsts = [specs[0] for specs in self.specs.values()]
+        self._manifest = new_manifest(resolver, firsts, self.selection, ledger)
         self.callback, self.stopping = StudyCallback(), False
         self.entries: dict[object, Entry] = {}
         self.statuses: Counter[str] = Counter()
@@ -63,11 +67,9 @@ class Scheduler:
         self._waiting: defaultdict[str, list[ScheduledRun]] = defaultdict(list)
         """By the id of a stage that a task has claimed, the runs that need it next."""
 
-        # Seed by seed, so that a study that is cut short is still balanced.
-        for seed in study.seeds:
-            for arm in study.arms:
-                if not arm.info.searched:
-                    self._add(self._new_run(arm, replace(self.specs[arm.info.name][0], seed=seed)))
+        self.seed_plan = SeedPlan(study)
+        fixed = [(arm, self.specs[arm.info.name][0]) for arm in study.arms if not arm.info.searched]
+        self._add_runs(self.seed_plan.start(fixed))
         searches = open_searches(study, resolver, self.specs, self.selection, journal)
         self.searching = deque(searches)
         """The searches that have not named their winner yet."""
@@ -84,12 +86,18 @@ class Scheduler:
 
     @property
     def finished(self) -> bool:
-        return not (self.queue or self.running or self.searching)
+        return not (self.queue or self.running or self.searching or self.seed_plan.growing)
 
     @property
-    def reported(self) -> str:
-        """The split that the tables are about. `selection` has checked that the arms agree."""
-        return next(iter(self.specs.values()))[0].inputs.reported or ""
+    def may_spare(self) -> bool:
+        """Whether racing or an early verdict may spare some of the work that is forecast."""
+        return bool(self.searching or self.seed_plan.growing)
+
+    @property
+    def manifest(self) -> Manifest:
+        """With what has been noted and decided so far."""
+        known = {"caveats": tuple(self._caveats), "kept": self.cache.staleness.kept}
+        return self._manifest.model_copy(update=known)
 
     def prime(self) -> None:
         """Take from the store all that it can answer, up to the first run that needs a worker."""
@@ -175,7 +183,11 @@ class Scheduler:
         return True
 
     def _ask(self, slots: int) -> bool:
-        """Let one search open a trial. The searches take turns."""
+        """Let one search open a trial, in turn. After them, let the results ask for seeds."""
+        if self.seed_plan.growing and not (self.queue or self.running or self.searching):
+            runs = self.seed_plan.look(self._manifest, self.entries.values(), self.cache.store)
+            self._add_runs(runs)
+            return bool(runs)
         for _ in range(len(self.searching)):
             searched = self.searching[0]
             self.searching.rotate(-1)
@@ -190,6 +202,10 @@ class Scheduler:
             if self._conclude(searched):
                 return True
         return False
+
+    def _add_runs(self, runs: list[tuple[Arm, RunSpec]]) -> None:
+        for arm, spec in runs:
+            self._add(self._new_run(arm, spec))
 
     def _add_trial_run(self, searched: SearchedArm, candidate: Candidate, seed: int) -> None:
         spec = searched.on_seed(searched.resolved(candidate.params), seed)
@@ -227,9 +243,7 @@ class Scheduler:
         self.searching.remove(searched)
         if winner := search.winner:
             self._note(searched.entry(winner, winner=True))
-            spec = searched.resolved(winner.params)
-            for seed in self.study.seeds:
-                self._add(self._new_run(searched.arm, replace(spec, seed=seed)))
+            self._add_runs(self.seed_plan.start([(searched.arm, searched.resolved(winner.params))]))
         return True
 
     def _new_run(self, arm: Arm, spec: RunSpec, trial: Trial | None = None) -> ScheduledRun:

@@ -11,7 +11,7 @@ from harness.study.fields import settings_of
 from harness.study.load import Study
 
 _ADAPT_READS = {
-    "finetune": ("lr", "epochs", "batch_size", "eval_every", "per_domain"),
+    "finetune": ("lr", "epochs", "batch_size", "eval_every", "per_domain", "repeats"),
     "head": ("lr", "steps", "support_size"),
     "none": (),
 }
@@ -94,6 +94,8 @@ def check_varied(study: Study, specs: Mapping[str, list[RunSpec]]) -> None:
     for (owner, name), found in reasons.items():
         if name == "language":
             raise InputError(f"{owner} varies language, which would choose the kindest metric.")
+        if name == "adapt.repeats":
+            raise InputError(f"{owner} varies adapt.repeats, which changes only a score's noise.")
         if None not in found and not any(name in arm.followed for arm in study.arms):
             raise InputError(
                 f"{owner} varies {name}, which has no effect at any point, since "

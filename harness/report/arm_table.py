@@ -62,7 +62,8 @@ def _adaptation(findings: Findings, arm: str) -> str | None:
         steps.append(
             f"{kind} by domain" if findings.setting(arm, "adapt.per_domain") else str(kind)
         )
-    return " + ".join(steps) or "none"
+    repeats = findings.runs[arm][0].repeats
+    return (" + ".join(steps) or "none") + f", mean of {repeats}" * (repeats > 1)
 
 
 _DESCRIBERS: dict[str, Callable[[Findings, str], object]] = {

@@ -55,6 +55,7 @@ def compose(findings: Findings, quote_data: bool) -> Document:
             charts.forest(findings),
             tables.by_domain(findings, findings.stage, "f1"),
             tables.differences(findings),
+            tables.noise(findings),
             charts.seeds(findings),
         ],
         "Settings": [

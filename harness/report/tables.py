@@ -8,6 +8,7 @@ from statistics import fmean
 from harness.analysis.comparison import Judgement
 from harness.analysis.ensembles import ensemble_f1
 from harness.analysis.findings import METRICS, Findings
+from harness.analysis.noise import noise_split
 from harness.analysis.results import STAGES
 from harness.model.voting import FEWEST_VOTERS
 from harness.report import wording
@@ -83,6 +84,31 @@ def differences(findings: Findings) -> Table | None:
         ["n", *EVIDENCE, "wins", "from seeds", *CONCLUSION],
         cells,
         findings.comparisons,
+    )
+
+
+def noise(findings: Findings) -> Table | None:
+    splits = {arm: noise_split(findings, found) for arm, found in findings.comparisons.items()}
+    known = {arm: split for arm, split in splits.items() if split}
+    if not known:
+        return None
+
+    def cells(arm: str) -> list[Cell]:
+        shares = known[arm].training, known[arm].fine_tuning, known[arm].questions
+        return [*(number(share, ".0%") for share in shares), Cell(known[arm].buy)]
+
+    return arm_table(
+        findings,
+        "noise",
+        f"Where the variance of each difference from {findings.reference} comes from",
+        [
+            "Seeds shrink the first two shares, and repeats only the second.",
+            "Buy more: what narrows the interval most, for the time that these runs took.",
+            "From a few seeds, all of this is rough.",
+        ],
+        ["training", "fine-tuning", "questions", "buy more"],
+        cells,
+        known,
     )
 
 

@@ -134,4 +134,17 @@ def answer(findings: Findings) -> tuple[str, list[str]]:
             f"Judged alone, {listing(lone)} would differ from {reference}, but not after Holm's "
             f"correction for {count(len(findings.comparisons), 'comparison')}."
         )
-    return headline, details + apart
+    return headline, details + _stops(findings) + apart
+
+
+def _stops(findings: Findings) -> list[str]:
+    """Why a sequential design left comparisons undecided."""
+    most = findings.manifest.max_seeds
+    ended = [c for c in findings.comparisons.values() if c.verdict == "undecided" and c.finished]
+    said = []
+    if most and (early := [c for c in ended if 1 < len(c.seeds) < most and not c.is_open]):
+        arms = listing(f"{c.a} ({count(len(c.seeds), 'seed')})" for c in early)
+        said.append(f"Stopped early, as the test questions are too few to settle it: {arms}.")
+    if full := [c.a for c in ended if len(c.seeds) == most]:
+        said.append(f"Undecided at the limit of {most} seeds: {listing(full)}.")
+    return said

@@ -1,10 +1,11 @@
 """The adapt stage, in its two kinds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from safetensors.torch import save_file
 
+from harness.model.streams import stream
 from harness.settings import Train
 from harness.stages.checkpoints import fit
 from harness.stages.code import Code, training_code
@@ -25,12 +26,19 @@ class AdaptStage(RunStage[TrainingMetadata]):
     train: TrainStage
     domain: str | None = None
     """The one domain to adapt to, or None for all."""
+    repeat: int = 0
     kind = "adapt"
     trains = True
 
     @property
     def role(self) -> roles.Role[TrainingMetadata]:
-        return roles.adapt(self.domain)
+        return roles.adapt(self.domain, self.repeat)
+
+    @property
+    def seed(self) -> int:
+        """The first repeat is the run as it would be without any."""
+        seed = self.run.seed
+        return int(stream(seed, "repeat", self.repeat).integers(2**32)) if self.repeat else seed
 
     def is_possible(self, context: RunContext) -> bool:
         return context.has_model
@@ -39,13 +47,13 @@ class AdaptStage(RunStage[TrainingMetadata]):
         run = self.run
         return {
             "model": [run.inputs.encoder, self.train],
-            "adapt": keyed(run.settings.adapt),
+            "adapt": keyed(replace(run.settings.adapt, repeats=1)),
             "domain": self.domain,
             "recipe": recipe,
             "windows": keyed(run.settings.windows),
             "data": [run.inputs.split("ood_train"), run.inputs.split(other_split)],
             "device": run.numerics,
-            "seed": run.seed,
+            "seed": self.seed,
         }
 
 
@@ -76,7 +84,7 @@ class FineTune(AdaptStage):
         model = context.trained_model()
         windows = context.in_domain("ood_train", self.domain).trainable()
         validate = context.validator(model, "ood_val", self.domain)
-        trainer = finetuner(model, windows, self.recipe, self.run.seed, validate, context.attached)
+        trainer = finetuner(model, windows, self.recipe, self.seed, validate, context.attached)
         return fit(context, trainer, folder)
 
 

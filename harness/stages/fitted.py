@@ -21,8 +21,8 @@ class Fitted:
     """As `RunStages.adapted`."""
 
     @classmethod
-    def of(cls, stages: roles.RunStages, evaluation: str) -> "Fitted":
-        return cls(stages[roles.TRAIN], stages.adapted if evaluation == "adapted" else {})
+    def of(cls, stages: roles.RunStages, evaluation: str, repeat: int = 0) -> "Fitted":
+        return cls(stages[roles.TRAIN], stages.adapted(repeat) if evaluation == "adapted" else {})
 
     @property
     def records(self) -> list[Record[TrainingMetadata]]:

@@ -5,21 +5,25 @@ from harness.stages.predict import PredictStage
 from harness.stages.probe import ProbeStage
 from harness.stages.question_types import ClassifierStage, TypesStage
 from harness.stages.run_spec import RunSpec
-from harness.stages.score import ScoreStage
+from harness.stages.score import MeanScoreStage, ScoreStage
 from harness.stages.stage import AnyStage
 from harness.stages.train import TrainStage
 from harness.stages.transform import TransformStage
+from harness.store.roles import Evaluation
 
 
 def graph(run: RunSpec) -> list[AnyStage]:
     """Every stage after its parents. Those that most runs share come first."""
     stages, types, train = _training(run)
-    adapt: tuple[AdaptStage, ...] = ()
+    count = run.settings.adapt.repeats if run.settings.adapt.kind == "finetune" else 1
+    repeats = [_adaptation(run, train, repeat) for repeat in range(count)]
+    unplaced = [stage for own in repeats for stage in own]
     for evaluation, split in run.scored:
-        if evaluation == "adapted" and not adapt:
-            stages += (adapt := _adaptation(run, train))
-        predict = PredictStage(run, evaluation, split, train, adapt)
-        stages += predict, ScoreStage(run, predict)
+        if evaluation == "zero_shot":
+            stages += _scoring(run, evaluation, split, train, [()])
+        else:
+            stages += *unplaced, *_scoring(run, evaluation, split, train, repeats)
+            unplaced = []
     if run.probed:
         stages.append(ProbeStage(run, train, types))
     return stages
@@ -46,9 +50,23 @@ def _training(run: RunSpec) -> tuple[list[AnyStage], dict[str, TypesStage], Trai
     return [*stages, *transformed.values(), train], types, train
 
 
-def _adaptation(run: RunSpec, train: TrainStage) -> tuple[AdaptStage, ...]:
+def _adaptation(run: RunSpec, train: TrainStage, repeat: int) -> tuple[AdaptStage, ...]:
     adapt = run.settings.adapt
     if adapt.kind == "finetune":
         domains = run.inputs.domains("ood_train") if adapt.per_domain else [None]
-        return tuple(FineTune(run, train, domain) for domain in domains)
+        return tuple(FineTune(run, train, domain, repeat) for domain in domains)
     return (AdaptHeads(run, train),) if adapt.kind == "head" else ()
+
+
+def _scoring(
+    run: RunSpec,
+    evaluation: Evaluation,
+    split: str,
+    train: TrainStage,
+    repeats: list[tuple[AdaptStage, ...]],
+) -> list[AnyStage]:
+    predicted = [PredictStage(run, evaluation, split, train, a, n) for n, a in enumerate(repeats)]
+    if len(predicted) == 1:
+        return [*predicted, ScoreStage(run, predicted[0])]
+    scores = tuple(ScoreStage(run, predict, predict.repeat) for predict in predicted)
+    return [*predicted, *scores, MeanScoreStage(run, split, scores)]

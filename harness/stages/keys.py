@@ -17,7 +17,7 @@ OMITTED: dict[str, object] = {
     "train.average": 0.0,
     "adapt.kind": None, "adapt.lr": None, "adapt.epochs": 10.0, "adapt.batch_size": None,
     "adapt.eval_every": 100, "adapt.per_domain": False, "adapt.steps": 50,
-    "adapt.support_size": 127,
+    "adapt.support_size": 127, "adapt.repeats": 1,
     "question_types.classes": "coarse", "question_types.shuffled": False,
     "question_types.epochs": 4.0, "question_types.lr": None,
 }  # fmt: skip

@@ -26,11 +26,12 @@ class PredictStage(RunStage[Metadata]):
     split: str
     train: TrainStage
     adapt: tuple[AdaptStage, ...]
+    repeat: int = 0
     kind = "predict"
 
     @property
     def role(self) -> roles.Role[Metadata]:
-        return roles.predictions(self.evaluation, self.split)
+        return roles.predictions(self.evaluation, self.split, self.repeat)
 
     def parameters(self) -> dict[str, object]:
         run, settings = self.run, self.run.settings
@@ -49,7 +50,7 @@ class PredictStage(RunStage[Metadata]):
         return Prices.of(self.run).forward(context.windows(self.split))
 
     def compute(self, context: RunContext, folder: Path) -> Metadata:
-        fitted = Fitted.of(context.stages, self.evaluation)
+        fitted = Fitted.of(context.stages, self.evaluation, self.repeat)
         limits = self.run.settings.min_answer_tokens, self.run.settings.max_answer_tokens
         spans = fitted.predict(context, context.windows(self.split), *limits)
         write_predictions(context.corpus(self.split).answers(spans), folder)

@@ -27,6 +27,7 @@ from pydantic import (
 
 from harness.errors import InputError
 from harness.store.files import write_text
+from harness.store.history import History
 from harness.store.records import FORMAT, Record, content_key
 from harness.store.roles import Evaluation, RunStages
 
@@ -66,6 +67,8 @@ class Manifest(BaseModel, frozen=True):
     reference: str
     """An arm's name, or a grid's family."""
     seeds: tuple[int, ...]
+    max_seeds: int | None = None
+    """Set if arms get `seeds` one by one, until they are decided."""
     selection_stage: Evaluation
     selection_split: str
     """With `selection_stage`: what grid points and search winners are chosen on."""
@@ -83,20 +86,26 @@ class Manifest(BaseModel, frozen=True):
     """What was noted before training, and a reader of the results should know too."""
     kept: dict[str, list[str]] = {}
     """By arm, the digests of the changed code under which the user kept its earlier results."""
-    looks: dict[str, list[int]] = {}
-    """By configuration, the counts of seeds at which earlier commands finished, in their order."""
+    history: dict[str, History] = {}
+    """By configuration, that of earlier commands."""
 
-    def looks_after(self, entries: "Iterable[RunEntry]") -> dict[str, list[int]]:
-        """`looks`, with a further one for each arm whose runs have all ended."""
+    def history_after(self, entries: "Iterable[RunEntry]") -> dict[str, History]:
+        """`history`, with this study's looks. An arm's last one needs its runs to have ended."""
         arms = defaultdict(list)
         for entry in (entry for entry in entries if entry.trial is None):
-            arms[entry.arm, entry.config].append(entry.status)
-        looks = dict(self.looks)
-        for (_, config), statuses in arms.items():
-            count = sum(status in SCORED for status in statuses)
-            if count and not {"pending", "running"}.intersection(statuses):
-                looks[config] = list(dict.fromkeys([*looks.get(config, ()), count]))
-        return looks
+            arms[entry.arm, entry.config].append(entry)
+        history = {config: own for config, own in self.history.items() if own.is_judged}
+        earlier = {(own.arm, own.repeats) for own in history.values()}
+        for (arm, config), runs in arms.items():
+            repeats = runs[0].repeats
+            retests = sum(name == arm and count != repeats for name, count in earlier)
+            new = History(arm=arm, repeats=repeats, max_seeds=self.max_seeds, retests=retests)
+            count = sum(run.status in SCORED for run in runs)
+            looks = list(range(3, count) if self.max_seeds else ())
+            if count and not any(run.status in ("pending", "running") for run in runs):
+                looks.append(count)
+            history[config] = history.get(config, new).then(*looks)
+        return history
 
 
 class RunEntry(BaseModel, frozen=True):
@@ -117,6 +126,12 @@ class RunEntry(BaseModel, frozen=True):
     seconds: float = 0.0
     error: str | None = None
     stages: StagesField = Field(default_factory=RunStages)
+
+    @property
+    def repeats(self) -> int:
+        """How often its trained model is fine-tuned, if at all."""
+        asked = self.settings.get("adapt.repeats")
+        return asked if isinstance(asked, int) and self.settings["adapt.kind"] == "finetune" else 1
 
 
 class TrialEntry(BaseModel, frozen=True):

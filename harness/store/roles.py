@@ -37,16 +37,21 @@ def types(split: str) -> Role[m.TypesMetadata]:
     return Role(f"types/{split}")
 
 
-def adapt(domain: str | None = None) -> Role[m.TrainingMetadata]:
-    return Role("adapt" if domain is None else f"adapt/{domain}")
+def adapt(domain: str | None = None, repeat: int = 0) -> Role[m.TrainingMetadata]:
+    return Role(_prefix(repeat or None) + ("adapt" if domain is None else f"adapt/{domain}"))
 
 
-def predictions(evaluation: str, split: str) -> Role[m.Metadata]:
-    return Role(f"predict/{evaluation}/{split}")
+def predictions(evaluation: str, split: str, repeat: int = 0) -> Role[m.Metadata]:
+    return Role(f"{_prefix(repeat or None)}predict/{evaluation}/{split}")
 
 
-def score(evaluation: str, split: str) -> Role[m.ScoreMetadata]:
-    return Role(f"{evaluation}/{split}")
+def score(evaluation: str, split: str, repeat: int | None = None) -> Role[m.ScoreMetadata]:
+    """The run's own score, or, where that is a mean over repeats, one of theirs."""
+    return Role(f"{_prefix(repeat)}{evaluation}/{split}")
+
+
+def _prefix(repeat: int | None) -> str:
+    return "" if repeat is None else f"repeat{repeat}/"
 
 
 class RunStages(dict[str, Record[m.Metadata]]):
@@ -58,13 +63,23 @@ class RunStages(dict[str, Record[m.Metadata]]):
         def get(self, role: Role[M]) -> Record[M] | None: ...  # type: ignore[override]
 
     @property
-    def adapted(self) -> dict[str | None, Record[m.TrainingMetadata]]:
+    def repeats(self) -> int:
+        return len({role.partition("/")[0] for role in self if role.startswith("repeat")}) or 1
+
+    def as_answered(self, evaluation: str, split: str) -> Role[m.ScoreMetadata]:
+        """The scores that belong to the run's own answers, which a mean over repeats does not."""
+        first = score(evaluation, split, repeat=0)
+        return first if first in self else score(evaluation, split)
+
+    def adapted(self, repeat: int = 0) -> dict[str | None, Record[m.TrainingMetadata]]:
         """By domain if each was fine-tuned alone, or else under None."""
-        parts = (role.partition("/") for role in self)
-        domains = [domain or None for kind, _, domain in parts if kind == "adapt"]
-        return {domain: self[adapt(domain)] for domain in domains}
+        whole = adapt(None, repeat)
+        own = (role for role in self if f"{role}/".startswith(f"{whole}/"))
+        domains = [role[len(whole) + 1 :] or None for role in own]
+        return {domain: self[adapt(domain, repeat)] for domain in domains}
 
     @property
     def fitted(self) -> dict[Role[m.TrainingMetadata], Record[m.TrainingMetadata]]:
         """The train stage and the adapt stages."""
-        return {role: self[role] for role in (TRAIN, *map(adapt, self.adapted)) if role in self}
+        adapted = (adapt(domain, n) for n in range(self.repeats) for domain in self.adapted(n))
+        return {role: self[role] for role in (TRAIN, *adapted) if role in self}

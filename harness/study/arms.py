@@ -16,7 +16,7 @@ from harness.methods.plugins import Plugin
 from harness.methods.registry import methods
 from harness.settings import Settings
 from harness.store.ledger import ArmInfo
-from harness.study.design import Design, listed
+from harness.study.design import Design
 from harness.study.fields import settings_of
 from harness.study.space import INTERVALS, Config, Range, Space, flatten, known_settings, overlaid
 
@@ -168,7 +168,7 @@ def _check_size(design: Design, spaces: list[Space]) -> None:
         searched = any(r.kind != "grid" for r in ranges)
         search_runs = searched * (design.search.budget or 0) * len(design.search.seed_list)
         arms += points
-        runs += points * (len(listed(design.seeds)) + search_runs)
+        runs += points * (len(design.seed_list) + search_runs)
     if arms > MAX_ARMS or runs > MAX_RUNS:
         raise InputError(
             f"the study has {arms:,} arms and {runs:,} runs. The limits are {MAX_ARMS:,} arms and "

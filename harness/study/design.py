@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, StrictInt, ValidationError, field_validator
 
 from harness.errors import InputError, unknown
+from harness.store.history import MAX_SEQUENTIAL
 
 MAX_SEEDS = 10_000
 FIRST_SEARCH_SEED = 10_000
@@ -24,6 +25,10 @@ class Section(BaseModel):
         if isinstance(seeds, list) and len(set(seeds)) < len(seeds):
             raise ValueError("must not list a seed twice")
         return seeds
+
+
+class UntilDecided(Section):
+    max: StrictInt = Field(ge=2, le=MAX_SEQUENTIAL, description="The most seeds of an arm.")
 
 
 class Objective(Section):
@@ -100,7 +105,9 @@ class Design(Section):
         default=None, description="What the study is for. It heads the report."
     )
     note: str | None = Field(default=None, description="A caveat for every table's caption.")
-    seeds: Seeds = Field(default=3, description="A count, for 0 to n − 1, or a list.")
+    seeds: Seeds | UntilDecided = Field(
+        default=3, description="A count, for 0 to n − 1; a list; or {max: n}, until decided."
+    )
     arms: dict[str, dict[str, object] | None] = Field(default={}, description="Settings, by arm.")
     reference: str | None = Field(
         default=None, description="The arm to compare with. Unset: the first."
@@ -112,6 +119,15 @@ class Design(Section):
     resources: Resources = Resources()
     wandb: Wandb | None = None
     plugins: list[str] = Field(default=[], description="Python files that define methods.")
+
+    @property
+    def max_seeds(self) -> int | None:
+        return self.seeds.max if isinstance(self.seeds, UntilDecided) else None
+
+    @property
+    def seed_list(self) -> tuple[int, ...]:
+        """All that an arm may get."""
+        return listed(self.seeds.max if isinstance(self.seeds, UntilDecided) else self.seeds)
 
 
 def listed(seeds: int | list[int], first: int = 0) -> tuple[int, ...]:
@@ -126,6 +142,10 @@ def validate(model: type[Model], values: dict[str, object]) -> Model:
     extra = [problem for problem in problems if problem["type"] == "extra_forbidden"]
     problem = (extra or problems)[0]
     path = [str(part) for part in problem["loc"]]
+    if path[0] == "seeds" and isinstance(seeds := values["seeds"], dict):
+        raise InputError(
+            f"seeds takes the one key max, from 2 to {MAX_SEQUENTIAL}, but is {seeds!r:.80}."
+        )
     if extra:
         section: Any = model
         for name in path[:-1]:

@@ -11,7 +11,7 @@ from harness.methods.plugins import Plugin
 from harness.methods.registry import methods
 from harness.settings import Settings
 from harness.study.arms import Arm, expand, within
-from harness.study.design import Design, listed, validate
+from harness.study.design import Design, validate
 from harness.study.files import apply_overrides, find_study, read_study
 from harness.study.plugins import read_plugin
 from harness.study.space import flatten, known_settings
@@ -30,7 +30,7 @@ class Study:
 
     @property
     def seeds(self) -> tuple[int, ...]:
-        return listed(self.design.seeds)
+        return self.design.seed_list
 
     @property
     def runs(self) -> int:
@@ -77,10 +77,16 @@ def _checked(given: dict[str, object], stem: str, base: Path, added: list[str | 
     reference = design.reference or (design.ablate.base if design.ablate else arms[0].info.family)
     if reference not in choices:
         raise unknown("arm for reference:", reference, set(choices))
-    if shared := set(listed(design.seeds)) & set(design.search.seed_list):
+    if shared := set(design.seed_list) & set(design.search.seed_list):
         raise InputError(
             f"seed {min(shared)} is in both seeds and search.seeds. A search's winner must be "
             "confirmed on seeds that the search never used."
+        )
+    if design.max_seeds and len(arms) < 2:
+        raise InputError("seeds.max adds seeds until comparisons are decided, so it needs 2 arms.")
+    if design.max_seeds and design.ensemble:
+        raise InputError(
+            "under seeds.max the arms' ensembles would differ in size. Give seeds as a count."
         )
     return Study(design.name or stem, base, design, tuple(arms), reference, given)
 

@@ -22,6 +22,17 @@ def test_later_looks_together_spend_what_was_planned(looks):
     assert np.any(alarms[1:], axis=0).mean() == pytest.approx(planned, abs=0.001)
 
 
+@pytest.mark.parametrize("most", [2, 5, 30])
+def test_a_sequential_design_spends_the_first_look_and_leaves_the_later_ones(most):
+    sums = np.random.default_rng(0).normal(size=(200_000, 2 * most)).cumsum(axis=1)
+    counts = range(2, 2 * most + 1)
+    alarms = [
+        abs(sums[:, n - 1]) > n**0.5 * stats.norm.isf(level(counts, n, most) / 2) for n in counts
+    ]
+    assert np.any(alarms[: most - 1], axis=0).mean() == pytest.approx(0.04, abs=0.0015)
+    assert np.any(alarms[most - 1 :], axis=0).mean() == pytest.approx(0.009, abs=0.001)
+
+
 def test_the_same_seeds_or_a_single_one_are_no_earlier_look_and_fewer_are_no_first():
     assert level((1, 3, 9), 3) == level((), 3) == 0.04
     assert level((10,), 3) < level((3,), 10) < 0.02
@@ -59,4 +70,4 @@ def test_a_running_study_shows_estimates_and_no_verdict(tmp_path):
     rows = results.answers.filter(stage="adapted", split="ood_test")
     for found in (Findings(results).comparisons["up"], harness.compare(rows, "up", "base")):
         assert (found.difference, found.verdict) == (10.5, "undecided")
-    assert results.looks == {"base": [3], "up": []}
+    assert [results.history[arm].looks for arm in ("base", "up")] == [(3,), ()]

@@ -21,6 +21,7 @@ FEATURES = {
     "head": get_args(settings_of(Settings)["head"].annotation),
     "adapt.kind": get_args(Adaptation),
     "adapt.per_domain": [False, True],
+    "adapt.repeats": [1, 2],
     "train.mix_ood": [0, 1],
     "train.average": [0, 0.5],
     "ensemble": [False, True],
@@ -56,7 +57,7 @@ def models(toy_files, tmp_path_factory):
     return {name: save_toy_model(folder / name, toy_files, name) for name in FEATURES["family"]}
 
 
-@pytest.mark.parametrize("row", design(), ids=lambda row: "-".join(map(str, row.values())))
+@pytest.mark.parametrize("row", list(design()), ids=lambda row: "-".join(map(str, row.values())))
 def test_predict_export_and_resume_agree_with_the_table(
     row, models, finished, toy_study, toy_files, cli, tmp_path, monkeypatch
 ):

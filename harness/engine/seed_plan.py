@@ -1,0 +1,63 @@
+"""Which of a study's seeds each arm is given: all at once, or one by one until it is decided."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from harness.stages.run_spec import RunSpec
+from harness.store.ledger import Entry, Manifest, RunEntry
+from harness.store.store import Store
+from harness.study.arms import Arm
+from harness.study.load import Study
+
+FIRST_SEEDS = 3
+
+
+class SeedPlan:
+    def __init__(self, study: Study) -> None:
+        self._seeds = study.seeds
+        self.first = min(FIRST_SEEDS, study.design.max_seeds or 0) or len(study.seeds)
+        """How many every arm gets."""
+        self.growing = {arm.info.name for arm in study.arms if self.first < len(study.seeds)}
+        """The arms that the next look may give another."""
+        self._arms: dict[str, tuple[Arm, RunSpec]] = {}
+        self._given: Counter[str] = Counter()
+
+    def start(self, arms: Collection[tuple[Arm, RunSpec]]) -> list[tuple[Arm, RunSpec]]:
+        self._arms |= {arm.info.name: (arm, spec) for arm, spec in arms}
+        return self._extend({arm.info.name: self.first for arm, _ in arms})
+
+    def look(
+        self, manifest: Manifest, entries: Iterable[Entry], store: Store
+    ) -> list[tuple[Arm, RunSpec]]:
+        """The runs that come next. No run may be under way, so that their order cannot matter."""
+        # Studies with a fixed count of seeds are planned without the statistics' libraries.
+        from harness.analysis.findings import Findings
+        from harness.analysis.results import Results
+
+        runs = [entry for entry in entries if isinstance(entry, RunEntry)]
+        findings = Findings(Results(Path(), manifest, runs, [], store))
+        wanted: dict[str, int] = {}
+        for found in findings.comparisons.values():
+            # After a failed run the two share no more seeds than before, so nothing is added.
+            for arm in (found.a, found.b) if found.is_open else ():
+                wanted[arm] = max(wanted.get(arm, 0), len(found.seeds) + 1)
+        added = self._extend(wanted)
+        self.growing = set(wanted) if added else set()
+        return added
+
+    def still_possible(self, arm: str) -> int:
+        """How many seeds looks may yet add to the arm."""
+        return len(self._seeds) - max(self._given[arm], self.first) if arm in self.growing else 0
+
+    def _extend(self, wanted: dict[str, int]) -> list[tuple[Arm, RunSpec]]:
+        """Seed by seed, so that a study that is cut short is still balanced."""
+        runs = [
+            (arm, replace(spec, seed=seed))
+            for place, seed in enumerate(self._seeds)
+            for name, (arm, spec) in self._arms.items()
+            if self._given[name] <= place < wanted.get(name, 0)
+        ]
+        self._given.update(arm.info.name for arm, _ in runs)
+        return runs

@@ -1,0 +1,25 @@
+"""How often a configuration's results have been judged. Each time raises the bar for the next."""
+
+from pydantic import BaseModel
+
+MAX_SEQUENTIAL = 200
+"""The most seeds of a sequential design. Each look's level is worked out from all earlier ones."""
+
+
+class History(BaseModel, frozen=True):
+    arm: str = ""
+    repeats: int = 1
+    looks: tuple[int, ...] = ()
+    """The counts of seeds at which it has been judged, in the order that they came."""
+    max_seeds: int | None = None
+    """That of the sequential design which judged it first, if one did."""
+    retests: int = 0
+    """At how many other values of `adapt.repeats` its arm had been judged by then."""
+
+    @property
+    def is_judged(self) -> bool:
+        """One seed gives no verdict."""
+        return any(count > 1 for count in self.looks)
+
+    def then(self, *looks: int) -> "History":
+        return self.model_copy(update={"looks": tuple(dict.fromkeys((*self.looks, *looks)))})
