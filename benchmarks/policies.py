@@ -98,7 +98,7 @@ def until_decided(
     rows = [study.estimate(difference[:3]) for difference in differences]
     while True:
         found = judge([(row, rule) for row in rows], margin)
-        open_rows = [n for n, row in enumerate(rows) if found[n].is_open and row.seeds < most]
+        open_rows = [n for n, judged in enumerate(found) if judged.is_open]
         if not open_rows:
             return [(judged.verdict, row.seeds) for judged, row in zip(found, rows, strict=True)]
         for n in open_rows:

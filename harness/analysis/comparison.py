@@ -34,7 +34,7 @@ class Judgement:
     would_settle: bool = False
     """Those seeds would give a verdict, should the estimates hold. If not, they only narrow it."""
     is_open: bool = False
-    """It is undecided, and the questions leave room for more seeds to decide it."""
+    """It is undecided, and more seeds, up to any limit that it has, may yet decide it."""
     finished: bool = True
     """False while runs are still to come. There is then no verdict."""
     seed_share: float | None = None
@@ -168,9 +168,10 @@ def judge(differences: Sequence[tuple[Estimate, Corrections]], margin: float) ->
             aims = (abs(e.difference), differs), (margin - abs(e.difference), within)
             needs = (e.seeds_to_reach(reach, partial(_next_level, e, c, ps)) for reach, ps in aims)
             enough = min(filter(None, needs), default=None)
-            last = c.max_seeds if c.max_seeds and c.max_seeds > e.seeds else MOST_SEEDS
-            is_open = bool(enough) or e.can_settle(margin, _next_level(e, c, differs, last))
-            worthwhile = enough or (e.seeds_to_balance if is_open else None)
+            could = partial(_could_settle, e, c, differs, margin)
+            worthwhile = enough or (e.seeds_to_balance if could(MOST_SEEDS) else None)
+            limit = c.limit or c.max_seeds or MOST_SEEDS
+            is_open = e.seeds < limit and could(limit)
         half = e.half_width(c.level(e.seeds) / c.points)
         judgements[place] = Judgement(
             difference=e.difference, low=e.difference - half, high=e.difference + half,
@@ -195,6 +196,12 @@ def _next_level(e: Estimate, c: Corrections, table: list[float], seeds: int) -> 
     """That of a look at so many seeds, after this one."""
     rows = max(sum(p >= ALPHA for p in table), c.grid_points)
     return replace(c, looks=(*c.looks, e.seeds)).level(seeds) / rows / c.reference_points
+
+
+def _could_settle(
+    e: Estimate, c: Corrections, table: list[float], margin: float, seeds: int
+) -> bool:
+    return e.can_settle(margin, _next_level(e, c, table, seeds), seeds)
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

@@ -20,6 +20,8 @@ class Corrections:
     looks: tuple[int, ...] = ()
     max_seeds: int | None = None
     retests: int = 0
+    limit: int | None = None
+    """The most seeds that it may get, which is `max_seeds` unless that has been changed since."""
     grid_points: int = 1
     """Those of its first arm's grid."""
     reference_points: int = 1
@@ -68,6 +70,7 @@ class Corrections:
             self,
             looks=(*earlier, *range(max(earlier, default=1) + 1, seeds)),
             max_seeds=self.max_seeds or (None if earlier else int(max_seeds)),
+            limit=int(max_seeds),
         )
 
 

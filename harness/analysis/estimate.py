@@ -14,7 +14,7 @@ from harness.analysis.score_matrix import Floats, ScoreMatrix
 
 MOST_SEEDS = 10_000
 """A comparison that needs more seeds than this counts as one that seeds cannot settle."""
-_DRIFT_CHANCE = 0.05
+_DRIFT_CHANCE = 0.1
 """That further seeds move a mean farther, in a given direction, than `can_settle` allows for."""
 
 
@@ -60,10 +60,11 @@ class Estimate:
         place = bisect_left(counts, True, key=lambda n: self.half_width(alpha(n), n) < half_width)
         return counts[place] if place < len(counts) else None
 
-    def can_settle(self, margin: float, alpha: float) -> bool:
-        """Whether any count of seeds could give a verdict, wherever they might move the mean."""
-        drift = -stdtrit(self.seeds - 1, _DRIFT_CHANCE) * math.sqrt(self._seed_variance)
-        gap, narrowest = abs(self.difference), self.half_width(alpha, MOST_SEEDS)
+    def can_settle(self, margin: float, alpha: float, seeds: int) -> bool:
+        """Whether so many seeds could give a verdict, wherever the further ones move the mean."""
+        to_come = math.sqrt(self._seed_variance * max(1 - self.seeds / seeds, 0))
+        drift = -stdtrit(self.seeds - 1, _DRIFT_CHANCE) * to_come
+        gap, narrowest = abs(self.difference), self.half_width(alpha, seeds)
         return bool(narrowest < max(gap + drift, margin - max(gap - drift, 0)))
 
     @property

@@ -242,7 +242,8 @@ class Findings:
     def corrections(self, arms: Collection[str]) -> Corrections:
         """The looks that these arms have had together, and whether their runs have all ended."""
         histories = [self.results.history[arm] for arm in arms]
-        return Corrections.shared(histories, self.results.unfinished.isdisjoint(arms))
+        shared = Corrections.shared(histories, self.results.unfinished.isdisjoint(arms))
+        return replace(shared, limit=self.manifest.max_seeds)
 
     @cached_property
     def _against_reference(self) -> tuple[dict[str, Comparison], dict[str, str]]:

@@ -1,5 +1,7 @@
 """Comparisons in words."""
 
+from collections import defaultdict
+
 from harness.analysis.comparison import Comparison, compare_pairs
 from harness.analysis.findings import SAME_RUNS, Findings
 from harness.analysis.results import Results
@@ -139,12 +141,14 @@ def answer(findings: Findings) -> tuple[str, list[str]]:
 
 def _stops(findings: Findings) -> list[str]:
     """Why a sequential design left comparisons undecided."""
-    most = findings.manifest.max_seeds
-    ended = [c for c in findings.comparisons.values() if c.verdict == "undecided" and c.finished]
-    said = []
-    if most and (early := [c for c in ended if 1 < len(c.seeds) < most and not c.is_open]):
-        arms = listing(f"{c.a} ({count(len(c.seeds), 'seed')})" for c in early)
-        said.append(f"Stopped early, as the test questions are too few to settle it: {arms}.")
-    if full := [c.a for c in ended if len(c.seeds) == most]:
-        said.append(f"Undecided at the limit of {most} seeds: {listing(full)}.")
-    return said
+    most, reasons = findings.manifest.max_seeds or 0, defaultdict(list)
+    for c in findings.comparisons.values():
+        if c.verdict != "undecided" or not c.finished or c.is_open or not 1 < len(c.seeds) <= most:
+            continue
+        if len(c.seeds) == most:
+            reasons[f"Undecided at the limit of {most} seeds"].append(c.a)
+        else:
+            why = f"{most} seeds" if c.more_seeds else "these test questions"
+            stopped = f"{c.a} ({len(c.seeds)} seeds)"
+            reasons[f"Stopped early, as {why} are too few to settle it"].append(stopped)
+    return [f"{reason}: {listing(arms)}." for reason, arms in reasons.items()]

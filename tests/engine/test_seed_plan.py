@@ -16,7 +16,7 @@ from tests.support import LocalStudy, plugin, write_study
 
 MOST = 9
 ARMS = {"base": {}, "near": {"train.lr": 0.011}, "far": {"train.lr": 0.05}}
-LIGHT = {"adapt": {"kind": "none"}, "resources": {"cpus": 1}}
+LIGHT = {"adapt": {"kind": "none"}, "precision": "fp32", "resources": {"cpus": 1}}
 
 
 @pytest.fixture(scope="module")
@@ -60,14 +60,14 @@ def test_an_arm_stops_at_the_first_verdict_that_compare_gives(fixed, run, tmp_pa
         loaded = results.answers.filter(stage="zero_shot", split="ood_test")
         assert harness.compare(loaded, "far", "base", margin) == expected
         stops.add(seeds)
-    assert len(stops) > 2
+    assert min(stops) == 3 < max(stops)
 
 
 def test_decided_arms_stop_while_the_reference_goes_on_for_the_others(run):
     results = run(margin=9)
     given, found = counts(results), Findings(results).comparisons
     assert min(given.values()) < given["base"] == max(given["near"], given["far"])
-    assert not [c for c in found.values() if c.is_open and len(c.seeds) < MOST]
+    assert not [c for c in found.values() if c.is_open]
 
 
 def test_neither_the_order_of_runs_nor_a_stop_changes_the_result(toy_study, run, tmp_path):
@@ -86,22 +86,24 @@ def test_neither_the_order_of_runs_nor_a_stop_changes_the_result(toy_study, run,
 
 def test_the_report_says_why_an_undecided_arm_stopped(tmp_path):
     suits = np.repeat(np.tile([-20, 20], 6), 2)
-    study = Study(tmp_path, max_seeds=4).runs("base", [50] * 4).runs("noisy", [40, 60, 45, 58])
+    study = Study(tmp_path, max_seeds=9).runs("base", [50] * 9).runs("full", [40, 60, 50] * 3)
     study.runs("uneven", [50 + suits + luck for luck in (0, 0.1, 0.2)])
+    study.runs("noisy", [40, 60] * 3).runs("promising", [52, 58, 55])
     findings = Findings(study.results())
-    assert [c.is_open for c in findings.comparisons.values()] == [True, False]
-    assert answer(findings)[1][-2:] == [
-        "Stopped early, as the test questions are too few to settle it: uneven (3 seeds).",
-        "Undecided at the limit of 4 seeds: noisy.",
+    assert [arm for arm, c in findings.comparisons.items() if c.is_open] == ["promising"]
+    assert answer(findings)[1][-3:] == [
+        "Undecided at the limit of 9 seeds: full.",
+        "Stopped early, as these test questions are too few to settle it: uneven (3 seeds).",
+        "Stopped early, as 9 seeds are too few to settle it: noisy (6 seeds).",
     ]
 
 
 def test_a_higher_limit_is_a_later_look_and_leaves_earlier_verdicts(run):
-    first = run(seeds={"max": 4}, margin=0.01)
-    raised = run(margin=0.01)
-    assert raised.history["base"].max_seeds == first.history["base"].max_seeds == 4
+    first = run(seeds={"max": 3}, margin=9)
+    raised = run(margin=9)
+    assert raised.history["base"].max_seeds == first.history["base"].max_seeds == 3
     longest = max(Findings(raised).comparisons.values(), key=lambda c: len(c.seeds))
-    assert "judged before, on 4" in " ".join(longest.notes)
+    assert "judged before, on 3" in " ".join(longest.notes)
 
 
 def test_a_search_s_winner_and_a_grid_s_points_get_seeds_too(run):
@@ -110,10 +112,10 @@ def test_a_search_s_winner_and_a_grid_s_points_get_seeds_too(run):
         "grid": {"train.lr": {"grid": [0.011, 0.05]}},
         "tuned": {"train.lr": {"choice": [0.011, 0.05]}},
     }
-    results = run(arms=arms, search={"configs": 2, "seeds": 1}, seeds={"max": 4}, margin=0.01)
-    for found in Findings(results).comparisons.values():
-        assert len(found.seeds) == (4 if found.is_open else len(found.seeds)) >= 3
-    assert len(counts(results)) == 4
+    results = run(arms=arms, search={"configs": 2, "seeds": 1}, margin=9)
+    given = counts(results)
+    assert len(given) == 4 and given["tuned"] > 3
+    assert given["tuned"] in (given["grid[train.lr=0.011]"], given["grid[train.lr=0.05]"])
 
 
 def test_an_arm_whose_run_fails_gets_no_more_seeds(toy_study, tmp_path):
