@@ -199,11 +199,6 @@ def wait_until(condition, process=None, seconds=120):
     return found
 
 
-def scores_of(out):
-    scores = pl.read_parquet(out / "scores.parquet")
-    return scores.select("run", "stage", "split", "domain", "f1", "em").sort(pl.all())
-
-
 PLUGIN = '''
 from harness.methods import Losses, Method
 

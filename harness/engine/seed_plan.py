@@ -6,12 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.stages.run_spec import RunSpec
+from harness.store.history import FIRST_SEEDS
 from harness.store.ledger import Entry, Manifest, RunEntry
 from harness.store.store import Store
 from harness.study.arms import Arm
 from harness.study.load import Study
-
-FIRST_SEEDS = 3
 
 
 class SeedPlan:
@@ -37,7 +36,11 @@ class SeedPlan:
         from harness.analysis.results import Results
 
         runs = [entry for entry in entries if isinstance(entry, RunEntry)]
-        findings = Findings(Results(Path(), manifest, runs, [], store))
+        results = Results(Path(), manifest, runs, [], store)
+        # Seeds that have been seen already are not to be taken back.
+        if added := self._extend({arm: own.fixed_seeds for arm, own in results.history.items()}):
+            return added
+        findings = Findings(results)
         wanted: dict[str, int] = {}
         for found in findings.comparisons.values():
             # After a failed run the two share no more seeds than before, so nothing is added.

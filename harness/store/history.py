@@ -2,6 +2,8 @@
 
 from pydantic import BaseModel
 
+FIRST_SEEDS = 3
+"""Those at a sequential design's first look."""
 MAX_SEQUENTIAL = 200
 """The most seeds of a sequential design. Each look's level is worked out from all earlier ones."""
 
@@ -11,6 +13,8 @@ class History(BaseModel, frozen=True):
     repeats: int = 1
     looks: tuple[int, ...] = ()
     """The counts of seeds at which it has been judged, in the order that they came."""
+    fixed_seeds: int = 0
+    """The largest of them that a study gave as its count."""
     max_seeds: int | None = None
     """That of the sequential design which judged it first, if one did."""
     retests: int = 0

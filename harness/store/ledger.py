@@ -27,7 +27,7 @@ from pydantic import (
 
 from harness.errors import InputError
 from harness.store.files import write_text
-from harness.store.history import History
+from harness.store.history import FIRST_SEEDS, History
 from harness.store.records import FORMAT, Record, content_key
 from harness.store.roles import Evaluation, RunStages
 
@@ -100,11 +100,13 @@ class Manifest(BaseModel, frozen=True):
             repeats = runs[0].repeats
             retests = sum(name == arm and count != repeats for name, count in earlier)
             new = History(arm=arm, repeats=repeats, max_seeds=self.max_seeds, retests=retests)
-            count = sum(run.status in SCORED for run in runs)
-            looks = list(range(3, count) if self.max_seeds else ())
+            own, count = history.get(config, new), sum(run.status in SCORED for run in runs)
+            if self.max_seeds:
+                own = own.then(*range(max(FIRST_SEEDS, own.fixed_seeds), count))
             if count and not any(run.status in ("pending", "running") for run in runs):
-                looks.append(count)
-            history[config] = history.get(config, new).then(*looks)
+                fixed = max(own.fixed_seeds, 0 if self.max_seeds else count)
+                own = own.then(count).model_copy(update={"fixed_seeds": fixed})
+            history[config] = own
         return history
 
 

@@ -1,30 +1,12 @@
-"""Searches on real Optuna: first on made-up scores, then on toy runs."""
+"""Searches on real Optuna and toy runs."""
 
-import optuna
 import pytest
 from optuna.storages import JournalStorage
 from optuna.storages.journal import JournalFileBackend
 from optuna.trial import TrialState
 
 from harness.engine.worker import ProgressEvent
-from harness.search.seed_search import SeedSearch
-from harness.study.design import Search
 from tests.support import LocalStudy
-
-
-def search(among, score, start=(), **options):
-    """Search one setting `x`. Returns the search, its Optuna study and its runs."""
-    study, runs = optuna.create_study(direction="maximize"), []
-    found = SeedSearch(study, Search(**options), lambda pick: str(pick("x", among)), start)
-    while asked := found.ask():
-        candidate, seeds = asked[0], list(asked[1])
-        for seed in seeds:
-            runs.append((candidate.params["x"], seed))
-            value = score(candidate.params["x"], found.seeds.index(seed))
-            if (following := found.tell(candidate, seed, value, 360)) is not None:
-                seeds.append(following)
-    return found, study, runs
-
 
 RATES = {"train.lr": {"log_uniform": [1e-3, 1e-1]}}
 

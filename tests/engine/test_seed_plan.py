@@ -106,6 +106,13 @@ def test_a_higher_limit_is_a_later_look_and_leaves_earlier_verdicts(run):
     assert "judged before, on 3" in " ".join(longest.notes)
 
 
+def test_after_a_fixed_count_it_goes_on_from_those_seeds(run):
+    run(seeds=5, margin=100)
+    results = run(margin=100)
+    assert set(counts(results).values()) == {5}
+    assert (results.history["far"].looks, results.history["far"].max_seeds) == ((5,), None)
+
+
 def test_a_search_s_winner_and_a_grid_s_points_get_seeds_too(run):
     arms = {
         "base": {},
