@@ -1,108 +1,106 @@
 """How good a configuration each way of searching chooses, and for how many runs.
 
-    python -m benchmarks.search_quality
+    python -m benchmarks.search_quality [--ways model smac] [--tuning]
 
-The surfaces are synthetic, so the true quality of a choice is known. Every run costs the same
-steps. A score is the surface, plus a seed's own effect on every configuration, plus noise.
+The surfaces are synthetic, so the true quality of a choice is known. `smac` needs SMAC3 installed.
 """
 
 import argparse
-import itertools
 import logging
+import tempfile
 import warnings
+from functools import partial
+from pathlib import Path
 
 import numpy as np
-import optuna
-from ray import tune
-from ray.tune.search import Repeater
-from ray.tune.search.optuna import OptunaSearch
 
-from harness.search.seed_search import SeedSearch
-from harness.study.design import Search
-from harness.study.space import Range
+from benchmarks.surfaces import HELD_OUT, TUNING, Surface
 
 SEEDS = 5
-SEED_EFFECT, NOISE = 0.7, 1.0
-"""Standard deviations in F1, which make a run's about 1.2."""
+"""For each configuration, where a search runs it on all of them."""
 
 
-class Surface:
-    """F1 over two settings in [0, 1], with its top at a random place."""
+def model(surface, repetition, runs):
+    import harness
 
-    def __init__(self, shape, repetition):
-        self.shape, self.draws = shape, np.random.default_rng(repetition)
-        self.top = self.draws.uniform(0.15, 0.7, 2)
-        self.seed_effects = self.draws.normal(0, SEED_EFFECT, SEEDS)
-        self.runs = 0
-
-    def shortfall(self, point):
-        """How far the true F1 lies below the top's."""
-        distance = ((np.array(point) - self.top) ** 2).sum()
-        if self.shape == "cliff" and point[0] > self.top[0] + 0.15:
-            return 30.0  # As when too large a λ wrecks training.
-        return (3 if self.shape == "gentle" else 8) * (1 - np.exp(-distance / 0.15))
-
-    def run(self, point, seed):
-        self.runs += 1
-        return 50 - self.shortfall(point) + self.seed_effects[seed] + self.draws.normal(0, NOISE)
+    return harness.tune(surface.run, surface.space, runs, repetition).best
 
 
-def grid(surface, repetition, side):
-    points = itertools.product((np.arange(side) + 0.5) / side, repeat=2)
-    return max(points, key=lambda point: sum(surface.run(point, s) for s in range(SEEDS)))
+def racing(surface, repetition, configs):
+    import optuna
 
+    from harness.search.seed_search import SeedSearch
+    from harness.study.design import Search
+    from harness.study.space import Range
 
-def stock(surface, repetition, configs):
-    space = {"x": tune.uniform(0, 1), "y": tune.uniform(0, 1)}
-    searcher = Repeater(OptunaSearch(space, metric="f1", mode="max", seed=repetition), SEEDS)
-    totals = {}
-    for run in range(configs * SEEDS):
-        config = searcher.suggest(str(run))
-        point = config["x"], config["y"]
-        f1 = surface.run(point, run % SEEDS)
-        totals[point] = totals.get(point, 0) + f1
-        searcher.on_trial_complete(str(run), {"f1": f1})
-    return max(totals, key=totals.get)
-
-
-def ours(surface, repetition, **budget):
-    unit = Range("uniform", (0.0, 1.0))
+    ranges = {n: Range(*next(iter(given.items()))) for n, given in surface.space.items()}
     search = SeedSearch(
         optuna.create_study(direction="maximize"),
-        Search(seeds=list(range(SEEDS)), sampler_seed=repetition, **budget),
-        lambda pick: str((pick("x", unit), pick("y", unit))),
+        Search(seeds=SEEDS, sampler_seed=repetition, configs=configs),
+        lambda pick: str([pick(*named) for named in ranges.items()]),
     )
     while asked := search.ask():
         candidate, (seed,) = asked
         while seed is not None:
-            f1 = surface.run(tuple(candidate.params.values()), seed)
-            seed = search.tell(candidate, seed, f1, seconds=3600)  # So that an hour is a run.
-    return tuple(search.winner.params.values())
+            seed = search.tell(candidate, seed, surface.run(candidate.params, seed), 0)
+    return search.winner.params
+
+
+def stock(surface, repetition, runs):
+    from ray import tune
+    from ray.tune.search import Repeater
+    from ray.tune.search.optuna import OptunaSearch
+
+    space = {
+        name: tune.choice(given["choice"]) if "choice" in given else tune.uniform(0, 1)
+        for name, given in surface.space.items()
+    }
+    searcher = Repeater(OptunaSearch(space, metric="f1", mode="max", seed=repetition), SEEDS)
+    configs, scores = [], []
+    for run in range(runs):
+        configs.append(searcher.suggest(str(run)))
+        scores.append(surface.run(configs[-1], run % SEEDS))
+        searcher.on_trial_complete(str(run), {"f1": scores[-1]})
+    return configs[SEEDS * np.reshape(scores, (-1, SEEDS)).mean(axis=1).argmax()]
+
+
+def smac(surface, repetition, runs):
+    from ConfigSpace import ConfigurationSpace
+    from smac import HyperparameterOptimizationFacade, Scenario
+
+    def cost(config, seed=0):
+        return -surface.run(config, seed)
+
+    space = ConfigurationSpace({n: g.get("choice", (0.0, 1.0)) for n, g in surface.space.items()})
+    with tempfile.TemporaryDirectory() as folder:
+        scenario = Scenario(space, output_directory=Path(folder), n_trials=runs, seed=repetition)
+        return HyperparameterOptimizationFacade(scenario, cost, logging_level=False).optimize()
 
 
 WAYS = {
-    "full grid, 6 × 6": (grid, {"side": 6}),
-    "stock, 20 configurations": (stock, {"configs": 20}),
-    "stock, 40 configurations": (stock, {"configs": 40}),
-    "ours, 20 configurations": (ours, {"configs": 20}),
-    "ours, 40 configurations": (ours, {"configs": 40}),
-    "ours, a third of 100 runs": (ours, {"hours": 32}),
-    "ours, a third of 200 runs": (ours, {"hours": 65}),
+    "model": partial(model, runs=50),
+    "racing": partial(racing, configs=20),
+    "stock-50": partial(stock, runs=50),
+    "stock-200": partial(stock, runs=200),
+    "smac": partial(smac, runs=50),
 }
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repetitions", type=int, default=100)
-    repetitions = parser.parse_args().repetitions
+    parser.add_argument("--repetitions", type=int, default=40)
+    parser.add_argument("--ways", nargs="+", choices=WAYS, default=list(WAYS)[:-1])
+    parser.add_argument("--tuning", action="store_true", help="the surfaces that are not held out")
+    given = parser.parse_args()
     logging.disable(logging.WARNING)
     warnings.simplefilter("ignore")
-    shapes = ("hill", "gentle", "cliff")
-    print("| way | runs |", " | ".join(shapes), "|")
-    for name, (way, options) in WAYS.items():
-        cells, runs = [], []
-        for shape in shapes:
-            surfaces = [Surface(shape, n) for n in range(repetitions)]
-            short = [s.shortfall(way(s, n, **options)) for n, s in enumerate(surfaces)]
-            runs += [surface.runs for surface in surfaces]
-            cells.append(f"{np.mean(short):.2f} ± {np.std(short, ddof=1) / repetitions**0.5:.2f}")
-        print(f"| {name} | {np.mean(runs):.0f} |", " | ".join(cells), "|", flush=True)
+    names = TUNING if given.tuning else HELD_OUT
+    print("| way | runs |", " | ".join(names), "| mean |")
+    for way in given.ways:
+        surfaces = [[Surface(name, n) for n in range(given.repetitions)] for name in names]
+        short = np.array(
+            [[s.shortfall(WAYS[way](s, n)) for n, s in enumerate(own)] for own in surfaces]
+        )
+        runs = np.mean([surface.runs for own in surfaces for surface in own])
+        error = np.sqrt(short.var(axis=1, ddof=1).mean() / short.size)
+        cells = " | ".join(f"{mean:.2f}" for mean in short.mean(axis=1))
+        print(f"| {way} | {runs:.0f} | {cells} | {short.mean():.2f} ± {error:.2f} |", flush=True)

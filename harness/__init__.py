@@ -8,8 +8,9 @@ if TYPE_CHECKING:
     from harness.analysis.results import load_results
     from harness.cli.run import run
     from harness.errors import InputError
+    from harness.search.tuning import tune
 
-__all__ = ["InputError", "compare", "load_results", "run"]
+__all__ = ["InputError", "compare", "load_results", "run", "tune"]
 
 # Imported on first use, so that reading results never loads torch or Ray.
 _HOMES = {
@@ -17,6 +18,7 @@ _HOMES = {
     "compare": "harness.analysis.comparison",
     "load_results": "harness.analysis.results",
     "run": "harness.cli.run",
+    "tune": "harness.search.tuning",
 }
 
 

@@ -11,4 +11,4 @@ arms:
       lr: {log_uniform: [3e-6, 3e-4], when: {adapt.kind: finetune}}
       epochs: {int: [1, 20], when: {adapt.kind: finetune}}
       steps: {int: [10, 200], when: {adapt.kind: head}}
-search: {configs: 20, seeds: 3}
+search: {runs: 50, seeds: 3}

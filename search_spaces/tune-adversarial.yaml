@@ -8,4 +8,4 @@ arms:
     method: adversarial
     tune: true
     start: [{lambda_adv: 0.5}, {lambda_adv: 0.01}]  # the report's λ, and Lee et al.'s
-search: {configs: 20, seeds: 3}
+search: {runs: 50}

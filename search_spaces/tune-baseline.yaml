@@ -11,4 +11,4 @@ arms:
       batch_size: {choice: [16, 32]}
       warmup: {choice: [null, 0.1]}
     start: [{train: {lr: 3e-5, batch_size: 16, warmup: null}}]
-search: {configs: 20, seeds: 3}
+search: {runs: 50}

@@ -8,4 +8,4 @@ arms:
     method: friendly-nll
     tune: true
     start: [{lambda_adv: 0.3, lambda_friend: 0.3}]  # the report's
-search: {configs: 20, seeds: 3}
+search: {runs: 50}

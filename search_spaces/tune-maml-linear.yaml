@@ -8,4 +8,4 @@ arms:
     method: maml-linear
     tune: true
     start: [{inner_lr: 0.01, inner_steps: 10}]  # the report's
-search: {configs: 20, seeds: 3}
+search: {runs: 50}

@@ -94,7 +94,9 @@ def _print_arms(study: Study, stored: Counter[str] | None, seconds: dict[str, fl
     search = study.design.search
     for arm in study.arms:
         name, runs = arm.info.name, f"{'up to ' * bool(study.design.max_seeds)}{len(study.seeds)}"
-        if arm.info.searched:
+        if arm.info.searched and not search.by_configs:
+            runs += f" + search ({search.budget} runs)"
+        elif arm.info.searched:
             budget = search.budget or f"{search.hours:g} h of configurations"
             runs += f" + search ({budget} × {len(search.seed_list)} seeds)"
         methods = ", ".join(dict.fromkeys(config.settings.method for config in arm.corners))

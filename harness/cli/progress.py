@@ -124,7 +124,7 @@ class Display(StudyCallback):
         ended = statuses.total() - statuses["pending"] - statuses["running"]
         text = f"{ended} of {statuses.total()} runs ended"
         if searches := self._scheduler.searching:
-            text += f", {sum(arm.configs_left for arm in searches)} configurations to try"
+            text += f", {sum(arm.trials_left for arm in searches)} trials to come"
         elif self._scheduler.seed_plan.growing:
             text += ", with more seeds for what they leave undecided"
         if self._left is not None:

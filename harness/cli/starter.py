@@ -32,7 +32,7 @@ arms:  # an arm may override any setting above but seeds
   # Or let Optuna search the method's default ranges:
   # nll: {{method: friendly-nll, tune: true}}
 
-# search: {{configs: 20, seeds: 3}}
+# search: {{runs: 50}}
 # wandb: {{project: robustqa}}
 """
 

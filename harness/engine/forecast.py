@@ -50,7 +50,7 @@ class Forecast:
     def _unasked(self, searched: SearchedArm) -> Iterator[tuple[AnyStage, float]]:
         """A search's trials to come and its winner's runs, each as the mean of its extremes."""
         scheduler = self._scheduler
-        extremes, seeds = scheduler.specs[searched.arm.info.name], searched.search.seeds
+        extremes, seeds = scheduler.specs[searched.arm.info.name], searched.search.usual_seeds
         if searched not in self._graphs:
             trials = [s for spec in extremes for s in graph(searched.on_seed(spec, seeds[0]))]
             unseen = (replace(spec, seed=scheduler.study.seeds[0]) for spec in extremes)
@@ -61,7 +61,9 @@ class Forecast:
         for stage in filter(lambda stage: stage.is_seeded, trials):
             # What all of the extremes share is computed once a seed, by the first trial.
             is_shared = uses[stage.id] == len(extremes)
-            configs = int(not searched.search.candidates) if is_shared else searched.configs_left
-            yield stage, configs * len(seeds) / len(extremes)
+            runs = searched.trials_left * scheduler.study.design.search.runs_a_trial
+            if is_shared:
+                runs = 0 if searched.search.candidates else min(runs, len(seeds))
+            yield stage, runs / len(extremes)
         for stage in finals:
             yield stage, scheduler.seed_plan.first / len(extremes)

@@ -14,6 +14,7 @@ from harness.engine.selection import Selection
 from harness.errors import InputError
 from harness.notes import note
 from harness.search.journal import reopen
+from harness.search.model_search import ModelSearch
 from harness.search.seed_search import Candidate, SeedSearch, picking
 from harness.settings import choosing_domains
 from harness.stages.run_spec import RunResult, RunSpec
@@ -39,7 +40,8 @@ class SearchedArm:
     def signature(self, corners: list[RunSpec]) -> str:
         """Equal for searches that ask the same question, whatever their budget or name."""
         kinds = {name: r.kind for name, r in self.arm.space.ranges().items()}
-        rules = self._options.model_dump(exclude={"configs", "hours", "seeds", "objective"})
+        rules = self._options.model_dump(exclude={"runs", "configs", "hours", "seeds", "objective"})
+        rules |= {} if self._options.by_configs else {"sampler": "model"}
         configs = sorted({spec.search_id for spec in corners})
         return content_key([configs, kinds, rules, self._options.seed_list, self._objective])[:10]
 
@@ -70,11 +72,13 @@ class SearchedArm:
         return True
 
     def open(self, study: optuna.Study) -> None:
-        self.search = SeedSearch(study, self._options, self._identify, self.arm.start)
-        if (budget := self._options.budget) and self.search.committed > budget:
+        options = self._options
+        kind, unit = (SeedSearch, "configs") if options.by_configs else (ModelSearch, "runs")
+        self.search = kind(study, options, self._identify, self.arm.start)
+        if options.budget and self.search.committed > options.budget:
             self._resolver.caveat(
-                f"Budgets differ: {self.arm.info.family} has {self.search.committed} "
-                f"configurations, from earlier runs and `start`, but search.configs is {budget}."
+                f"Budgets differ: {self.arm.info.family} has {self.search.committed} trials, "
+                f"from earlier commands and `start`, but search.{unit} is {options.budget}."
             )
 
     def history(self) -> Iterator[tuple[Candidate, RunSpec, RunResult]]:
@@ -85,7 +89,7 @@ class SearchedArm:
                 yield self.search.candidates[number], spec, result
 
     @property
-    def configs_left(self) -> int:
+    def trials_left(self) -> int:
         """With a budget in hours alone, a guess from the trials so far."""
         tried = self.search.candidates.values()
         if self._options.budget:
@@ -133,6 +137,8 @@ class SearchedArm:
             scores=candidate.scores,
             params=candidate.params,
             winner=winner,
+            estimate=candidate.estimate,
+            matters=candidate.matters,
         )
 
     def _identify(self, pick: Pick) -> str:

@@ -223,8 +223,13 @@ def searches(findings: Findings) -> Iterator[Figure]:
         yield Figure(
             f"search-{number}",
             f"The search for {arm}",
-            "A dot is a configuration's mean over the search's seeds; a hollow one lacks some "
-            "seeds. The line is the best so far, and the ring is the winner. "
+            (
+                "A dot is a configuration's mean over the search's seeds; a hollow one lacks some "
+                "seeds. "
+                if any(len(trial.scores) > 1 for trial in trials)
+                else "A dot is a run. "
+            )
+            + "The line is the highest so far, and the ring is the winner. "
             + (
                 "Bars show how much of the variance each setting explains alone: a rough guide, as "
                 "a sampler tries settings together."

@@ -54,7 +54,8 @@ def winners(findings: Findings) -> Table | None:
             for name, value in winner.params.items()
         )
         fresh = spread(findings.selection_scores(arm).values())
-        return [*counts, Cell(settings), number(winner.value), fresh]
+        found = winner.value if winner.estimate is None else winner.estimate
+        return [*counts, Cell(settings), number(found), fresh]
 
     return arm_table(
         findings,
@@ -62,7 +63,9 @@ def winners(findings: Findings) -> Table | None:
         "Searches and their winners",
         [
             f"Both scores are {STAGE_NAMES[findings.stage]} F1 on {split}. The search "
-            "picked its winner for a high score, so only the fresh seeds enter other tables."
+            "picked its winner for a high score, so only the fresh seeds enter other tables.",
+            "Where a trial is one run, the score in the search is its model's estimate."
+            * any(t.estimate is not None for t in findings.results.trial_entries),
         ],
         ["complete", "pruned", "incomplete", "winner", "in the search", "on fresh seeds"],
         cells,

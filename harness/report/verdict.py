@@ -102,6 +102,11 @@ def answer(findings: Findings) -> tuple[str, list[str]]:
     apart = [
         f"{arm} is not compared with {reference}: {why}" for arm, why in findings.obstacles.items()
     ]
+    if flat := [trial.family for trial in findings.results.trial_entries if not trial.matters]:
+        apart.append(
+            f"No searched setting was seen to matter beyond noise in {listing(flat)}, so other "
+            "values may do as well as the winner's."
+        )
     if not found:
         return f"There is no arm to compare with {reference}.", apart
 

@@ -57,7 +57,8 @@ def reopen(path: Path, searches: Mapping[str, tuple[str, Stands]]) -> dict[str, 
                 if signature not in searches or searches[signature][1](trial):
                     study.add_trial(trial)
                 else:
-                    study.enqueue_trial(values_of(trial))
+                    point = {name: v for name, v in trial.user_attrs.items() if name == "point"}
+                    study.enqueue_trial(values_of(trial), point)
     storage = _storage(path)
     return {key: optuna.load_study(storage=storage, study_name=names[key]) for key in searches}
 

@@ -37,6 +37,12 @@ class Candidate:
     seconds: float = 0.0
     stopped_on: int | None = None
     """The seed on which it was stopped early."""
+    seed: int | None = None
+    """The first that it was given."""
+    estimate: float | None = None
+    """For a winner that a model named: its quality by that model."""
+    matters: bool = True
+    """With `estimate`: whether any setting was seen to matter beyond noise."""
 
     @property
     def value(self) -> float | None:
@@ -80,6 +86,11 @@ class SeedSearch:
                 self._waiting, self._asked = self._waiting + 1, self._asked + 1
 
     @property
+    def usual_seeds(self) -> tuple[int, ...]:
+        """Those that most of its runs have."""
+        return self.seeds
+
+    @property
     def running(self) -> int:
         return len(self._open)
 
@@ -114,16 +125,17 @@ class SeedSearch:
             self._waiting = max(self._waiting - 1, 0)
             params: dict[str, object] = {}
             config = self._identify(_suggesting(trial, params))
-            if same := next((c for c in self.candidates.values() if c.config == config), None):
+            same = [c for c in self.candidates.values() if c.config == config]
+            if not (seeds := self._first_seeds(trial.number, same)):
                 self._repeats += 1
-                trial.set_user_attr("repeat_of", same.number)
-                state = TrialState.FAIL if same.value is None else TrialState.COMPLETE
-                self._study.tell(trial, same.value, state)
+                trial.set_user_attr("repeat_of", same[0].number)
+                state = TrialState.FAIL if same[0].value is None else TrialState.COMPLETE
+                self._study.tell(trial, same[0].value, state)
                 continue
             self._repeats = 0
             self._open[trial.number] = trial
-            candidate = self.candidates[trial.number] = Candidate(trial.number, config, params)
-            return candidate, self.seeds[:1] if self._options.racing else self.seeds
+            self.candidates[trial.number] = Candidate(trial.number, config, params, seed=seeds[0])
+            return self.candidates[trial.number], seeds
         return None
 
     def tell(self, candidate: Candidate, seed: int, score: float, seconds: float) -> int | None:
@@ -166,16 +178,23 @@ class SeedSearch:
             self._study.tell(trial, state=TrialState.FAIL)
         self._open = {}
 
+    def _first_seeds(self, number: int, same: list[Candidate]) -> tuple[int, ...]:
+        """A new trial's, given the earlier ones of its configuration. With none it is not run."""
+        return () if same else self.seeds[:1] if self._options.racing else self.seeds
+
     def _in_order(self, candidate: Candidate) -> list[float]:
         return [candidate.scores[seed] for seed in self.seeds if seed in candidate.scores]
 
     def _finished(self) -> list[list[float]]:
         return [self._in_order(c) for c in self.candidates.values() if c.state == "complete"]
 
+    @property
+    def _sampler_seed(self) -> int:
+        return (self._options.sampler_seed * 1_000_003 + self._asked - self._waiting) % 2**32
+
     def _sampler(self) -> BaseSampler:
         """A new one for each trial, so that a reopened search goes on as it would have."""
-        kind, first = self._options.sampler, self._options.sampler_seed
-        seed = (first * 1_000_003 + self._asked - self._waiting) % 2**32
+        kind, first, seed = self._options.sampler, self._options.sampler_seed, self._sampler_seed
         with warnings.catch_warnings(action="ignore", category=ExperimentalWarning):
             if kind == "random" or self._repeats > 0:
                 return RandomSampler(seed)

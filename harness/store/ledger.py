@@ -148,6 +148,10 @@ class TrialEntry(BaseModel, frozen=True):
     """The objective by seed, so far."""
     params: dict[str, object]
     winner: bool = False
+    estimate: float | None = None
+    """For a winner that a model named: its mean by that model."""
+    matters: bool = True
+    """With `estimate`: whether any setting was seen to matter beyond noise."""
 
 
 class Progress(BaseModel, frozen=True):

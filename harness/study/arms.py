@@ -166,7 +166,7 @@ def _check_size(design: Design, spaces: list[Space]) -> None:
         ranges = space.ranges().values()
         points = math.prod(len(r.values) for r in ranges if r.kind == "grid")
         searched = any(r.kind != "grid" for r in ranges)
-        search_runs = searched * (design.search.budget or 0) * len(design.search.seed_list)
+        search_runs = searched * (design.search.budget or 0) * design.search.runs_a_trial
         arms += points
         runs += points * (len(design.seed_list) + search_runs)
     if arms > MAX_ARMS or runs > MAX_RUNS:

@@ -9,6 +9,8 @@ from harness.store.history import MAX_SEQUENTIAL
 
 MAX_SEEDS = 10_000
 FIRST_SEARCH_SEED = 10_000
+MAX_SEARCH_RUNS = 500
+"""Fitting the search's model takes the cube of its runs."""
 Model = TypeVar("Model", bound=BaseModel)
 Seeds = (
     Annotated[StrictInt, Field(ge=1, le=MAX_SEEDS)]
@@ -48,11 +50,16 @@ class Objective(Section):
 
 
 class Search(Section):
-    configs: int | None = Field(default=None, ge=1, description="Configurations an arm. Unset: 20.")
+    runs: StrictInt | None = Field(
+        default=None, ge=1, le=MAX_SEARCH_RUNS, description="Runs an arm. With no budget: 50."
+    )
+    configs: int | None = Field(
+        default=None, ge=1, description="Or configurations an arm, each on every seed."
+    )
     hours: float | None = Field(
         default=None, gt=0, description="Or run time an arm, summed over runs."
     )
-    seeds: Seeds = Field(default=3, description="Seeds a configuration, or a list of them.")
+    seeds: Seeds = Field(default=3, description="A count or a list. Unset, runs take any number.")
     objective: Objective = Objective()
     sampler: Literal["tpe", "gp", "random", "quasi-random"] = "tpe"
     sampler_seed: int = Field(default=0, ge=0)
@@ -62,12 +69,28 @@ class Search(Section):
     early_stopping: bool = Field(default=False, description="Also stop runs that trail on id_val.")
 
     @property
+    def by_configs(self) -> list[str]:
+        """The keys that are set and belong to the search that runs each trial on every seed."""
+        own = ("configs", "hours", "sampler", "racing", "early_stopping")
+        return [
+            key for key in own if key in self.model_fields_set and getattr(self, key) is not None
+        ]
+
+    @property
     def budget(self) -> int | None:
+        """In trials."""
+        if not self.by_configs:
+            return self.runs or 50
         return self.configs or (None if self.hours else 20)
 
     @property
+    def runs_a_trial(self) -> int:
+        return len(self.seed_list) if self.by_configs else 1
+
+    @property
     def seed_list(self) -> tuple[int, ...]:
-        return listed(self.seeds, FIRST_SEARCH_SEED)
+        is_open = not self.by_configs and "seeds" not in self.model_fields_set
+        return listed(MAX_SEARCH_RUNS if is_open else self.seeds, FIRST_SEARCH_SEED)
 
 
 class Ablate(Section):

@@ -77,7 +77,15 @@ def _checked(given: dict[str, object], stem: str, base: Path, added: list[str | 
     reference = design.reference or (design.ablate.base if design.ablate else arms[0].info.family)
     if reference not in choices:
         raise unknown("arm for reference:", reference, set(choices))
-    if shared := set(design.seed_list) & set(design.search.seed_list):
+    if design.search.runs and (keys := design.search.by_configs):
+        raise InputError(
+            f"search.runs asks for the search that models noise, which has no search.{keys[0]}. "
+            "Remove one of them."
+        )
+    is_searched = (
+        any(arm.info.searched for arm in arms) or "seeds" in design.search.model_fields_set
+    )
+    if is_searched and (shared := set(design.seed_list) & set(design.search.seed_list)):
         raise InputError(
             f"seed {min(shared)} is in both seeds and search.seeds. A search's winner must be "
             "confirmed on seeds that the search never used."

@@ -1,0 +1,49 @@
+"""Synthetic F1 over settings from 0 to 1, whose true top is known."""
+
+import numpy as np
+
+SEED_EFFECT, NOISE = 0.7, 1.0
+"""Standard deviations in F1, which make a run's about 1.2."""
+CHOICES = ("a", "b", "c")
+
+TUNING = ("hill-2", "cliff-2", "ridge-3", "kink-1", "useless-4", "choice-2", "tilt-2", "gentle-3")
+"""The search's constants were set on these, named by shape and count of settings."""
+HELD_OUT = ("hill-1", "gentle-2", "cliff-3", "ridge-2", "kink-3", "useless-6", "choice-3", "tilt-3")
+
+
+class Surface:
+    """Its top is at a random place. A run adds its seed's effect on every point, and noise."""
+
+    def __init__(self, name, repetition):
+        self.shape, count = name.split("-")
+        self.key = [repetition, *name.encode()]
+        self.draws, self.runs = np.random.default_rng(self.key), 0
+        self.top = self.draws.uniform(0.15, 0.7, int(count))
+        self.space = {f"x{n}": {"uniform": [0.0, 1.0]} for n in range(int(count))}
+        if self.shape == "choice":
+            self.space["kind"] = {"choice": list(CHOICES)}
+            self.penalty = dict(zip(CHOICES, self.draws.permutation([0, 0.7, 2]), strict=True))
+
+    def shortfall(self, params):
+        """How far the true F1 lies below the top's."""
+        away = self._away(params)[: 2 if self.shape == "useless" else None]
+        if self.shape == "cliff" and away[0] > 0.15:
+            return 30.0  # As when too large a λ wrecks training.
+        if self.shape == "kink":
+            return 5 * np.abs(away).sum() / len(away) ** 0.5
+        distance = (away**2).sum()
+        if self.shape == "ridge":
+            distance = 2 * (away[0] - away[1]) ** 2 + 0.15 * distance
+        drop = (3 if self.shape == "gentle" else 8) * (1 - np.exp(-distance / 0.15))
+        return drop + (self.penalty[params["kind"]] if self.shape == "choice" else 0)
+
+    def run(self, params, seed):
+        self.runs += 1
+        own = np.random.default_rng([*self.key, seed])
+        luck = own.normal(0, SEED_EFFECT) + self.draws.normal(0, NOISE)
+        if self.shape == "tilt":
+            luck += own.normal(0, 3, len(self.top)) @ self._away(params)
+        return 50 - self.shortfall(params) + luck
+
+    def _away(self, params):
+        return np.array([params[f"x{n}"] for n in range(len(self.top))]) - self.top
