@@ -118,7 +118,7 @@ class Pair:
         notes = [
             f"Only {arm} has seed{'s' * (len(only) > 1)} {', '.join(map(str, only))}, left out."
             for arm, only in ((self.a, only_a), (self.b, only_b))
-            if only
+            if only and not self.corrections.limit
         ]
         notes += self.corrections.notes(len(seeds))
         if len(seeds) == 1:
@@ -153,7 +153,10 @@ def judge(differences: Sequence[tuple[Estimate, Corrections]], margin: float) ->
     p_values = [e.p_value(abs(e.difference)) for e, _ in tests]
     differs = _corrected(p_values, tests)
     within = _corrected([e.p_value(margin - abs(e.difference)) for e, _ in tests], tests)
-    judgements = [Judgement(difference=e.difference, finished=c.finished) for e, c in differences]
+    judgements = [
+        Judgement(difference=e.difference, is_open=c.finished, finished=c.finished)
+        for e, c in differences
+    ]
     for (place, (e, c)), p_value, p_differs, p_within in zip(
         testable.items(), p_values, differs, within, strict=True
     ):

@@ -50,11 +50,15 @@ class Corrections:
         counts = dict.fromkeys(max(count, most) for count in (most, *self.looks))
         if seeds <= most:
             notes.append(f"Its interval allows for a look after each of up to {most} seeds.")
+            if self.limit not in (None, most):
+                notes.append(f"It was first judged under seeds.max {most}, which sets its levels.")
         elif level(self.looks, seeds, most) < level((), seeds):
             earlier = ", ".join(str(count) for count in counts if count not in (0, 1, seeds))
             notes.append(f"It was judged before, on {earlier} seeds, so its interval is wider.")
         if self.retests:
-            notes.append("It was judged before with other repeats, so its interval is wider.")
+            notes.append(
+                "It was judged on other seeds or repeats before, so its interval is wider."
+            )
         if self.points > 1:
             notes.append("A grid's intervals hold over all of its points at once.")
         if not self.finished:

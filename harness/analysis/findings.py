@@ -269,6 +269,12 @@ class Findings:
         """Why an arm with scores could not be compared with the reference."""
         return self._against_reference[1]
 
+    @cached_property
+    def is_uneven(self) -> bool:
+        """A sequential design gave the arms different seeds, so their means do not compare."""
+        counts = {len(self.runs[arm]) for arm in self.arms}
+        return bool(self.manifest.max_seeds) and len(counts) > 1
+
     def leaders(self, stage: str, metric: str, domain: str | None = None) -> set[str]:
         """The arm with the best mean, and those that Holm-corrected tests do not show worse."""
         scores = {
@@ -276,7 +282,7 @@ class Findings:
             for arm in self.arms
             if (runs := self.by_seed(arm, stage, metric=metric, domain=domain))
         }
-        if len(scores) < 2 or not self.corrections(scores).finished:
+        if len(scores) < 2 or self.is_uneven or not self.corrections(scores).finished:
             return set()
         best = _best(scores)
         p_values = {}

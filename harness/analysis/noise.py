@@ -41,7 +41,7 @@ def noise_split(findings: Findings, found: Comparison) -> NoiseSplit | None:
         return NoiseSplit(training, tuning, questions, "test questions")
     # For a given cost, the variance is least where each part's share is its share of the cost.
     every = [run for own in runs for run in own]
-    repeated = sum(_repeated_seconds(run) for run in every)
+    repeated = sum(run.stages.further_seconds for run in every) * repeats / (repeats - 1)
     once = sum(run.seconds for run in every) - repeated
     buy_repeats = tuning * once > training * repeated
     return NoiseSplit(training, tuning, questions, "repeats" if buy_repeats else "seeds")
@@ -50,9 +50,3 @@ def noise_split(findings: Findings, found: Comparison) -> NoiseSplit | None:
 def _f1(run: RunEntry, split: str, repeat: int) -> float:
     scores = run.stages[roles.score("adapted", split, repeat)].metadata.domains
     return fmean(score.f1 for score in scores.values())
-
-
-def _repeated_seconds(run: RunEntry) -> float:
-    """Those of all its repeats, as the further ones show them."""
-    further = sum(r.seconds for role, r in run.stages.items() if role.startswith("repeat"))
-    return further * run.repeats / (run.repeats - 1)

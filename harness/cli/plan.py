@@ -103,5 +103,5 @@ def _print_arms(study: Study, stored: Counter[str] | None, seconds: dict[str, fl
         left = duration(seconds[name]) if seconds.get(name) else ""
         table.add_row(name, methods, runs, "?" if stored is None else str(stored[name]), left)
     seeds = ", ".join(map(str, study.seeds[:10])) + (", ..." if len(study.seeds) > 10 else "")
-    say(f"{study.name}: {len(study.arms)} arms on seeds {seeds}")
+    say(f"{study.name}: {len(study.arms)} arm{'s' * (len(study.arms) > 1)} on seeds {seeds}")
     console().print(table)

@@ -68,7 +68,8 @@ def open_run(results: Results, run: RunEntry, fitted: Fitted, exact: bool = Fals
     precision = run.settings["precision"] if hardware.native_bf16 and not exact else "fp32"
     here = {"precision": precision, "compile": False}
     is_adapted = fitted.adapted or run.settings["train.mix_ood"]
-    say(f"Using {run.run}, {'adapted' if is_adapted else 'zero-shot'}.", stderr=True)
+    repeat = f", the first of {run.repeats} repeats" * (bool(fitted.adapted) and run.repeats > 1)
+    say(f"Using {run.run}, {'adapted' if is_adapted else 'zero-shot'}{repeat}.", stderr=True)
     if fitted.trained.metadata.changes_model:
         saved = SavedMethod.model_validate_json(
             store.path(fitted.trained, SAVED_METHOD).read_bytes()

@@ -47,6 +47,7 @@ def by_domain(findings: Findings, stage: str, metric: str) -> Table:
             SPREAD,
             "Domains weigh equally in the mean.",
             BOLD * any(leaders.values()),
+            "The arms' seeds differ, so compare them by their differences." * findings.is_uneven,
             wording.selection_rule(findings),
             wording.leak_note(findings),
             wording.language_note(findings),
@@ -67,7 +68,14 @@ def differences(findings: Findings) -> Table | None:
         shares = [number(chance, ".0%") for chance in chances]
         return [number(len(found.seeds), ".0f"), *evidence, *shares, *conclusion]
 
-    notes = dict.fromkeys(note for found in findings.comparisons.values() for note in found.notes)
+    about = defaultdict(list)
+    for arm, found in findings.comparisons.items():
+        for note in found.notes:
+            about[note].append(arm)
+    notes = [
+        note if len(arms) == len(findings.comparisons) else f"For {wording.listing(arms)}: {note}"
+        for note, arms in about.items()
+    ]
     return arm_table(
         findings,
         "differences",
@@ -79,7 +87,7 @@ def differences(findings: Findings) -> Table | None:
             "From seeds: their share of the variance.",
             MORE_SEEDS,
             wording.selection_rule(findings),
-            *list(notes)[:8],
+            *notes[:8],
         ],
         ["n", *EVIDENCE, "wins", "from seeds", *CONCLUSION],
         cells,
@@ -105,6 +113,7 @@ def noise(findings: Findings) -> Table | None:
             "Seeds shrink the first two shares, and repeats only the second.",
             "Buy more: what narrows the interval most, for the time that these runs took.",
             "From a few seeds, all of this is rough.",
+            "An arm needs the reference's count of repeats for a row." * (len(known) < len(splits)),
         ],
         ["training", "fine-tuning", "questions", "buy more"],
         cells,
@@ -214,12 +223,14 @@ def ensembles(findings: Findings) -> Table | None:
 
     def cells(arm: str) -> list[Cell]:
         runs, voted = findings.scored(arm), ensemble_f1(findings, arm)
-        mean, alone = fmean(voted.values()), fmean(findings.by_seed(arm).values())
+        own = (run.stages[run.stages.as_answered(findings.stage, findings.split)] for run in runs)
+        alone = fmean(fmean(s.f1 for s in record.metadata.domains.values()) for record in own)
+        mean = fmean(voted.values())
         return [
             number(len(runs), ".0f"),
             *(number(voted.get(domain)) for domain in findings.domains),
             *(number(mean), number(alone), number(mean - alone, "+.1f")),
-            number(sum(run.seconds for run in runs), ",.0f"),
+            number(sum(run.seconds - run.stages.further_seconds for run in runs), ",.0f"),
         ]
 
     return arm_table(
@@ -229,6 +240,8 @@ def ensembles(findings: Findings) -> Table | None:
         [
             "The n runs vote on each question, so an ensemble costs n times as much to train and "
             "to use as one model. An arm has only one ensemble, so there is no interval.",
+            "Only each run's first repeat counts here."
+            * any(findings.runs[arm][0].repeats > 1 for arm in arms),
             wording.selection_rule(findings),
         ],
         ["n", *findings.domains, "mean", "one model", "gain", "seconds"],

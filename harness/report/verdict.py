@@ -48,7 +48,7 @@ def describe(
             f"By a rough estimate, seeds cause {found.seed_share:.0%} of the variance, and the "
             f"sample of questions {1 - found.seed_share:.0%}."
         )
-    if found.low is not None and len(findings.arms) > 2:
+    if found.verdict != "undecided" and len(findings.arms) > 2:
         lines.append("This pair is judged alone, so the report's corrected table asks for more.")
     lines += found.notes
     for arm in arms.values():
@@ -71,9 +71,9 @@ def sentence(found: Comparison, margin: float) -> str:
         "undecided": f"{found.a} against {found.b} is undecided",
     }[found.verdict]
     said = f"{claim}: {formatted(found.difference, '+.2f')} F1"
-    if found.low is None or found.high is None or found.p_value is None:
+    if found.low is None or found.high is None or found.p_holm is None:
         return f"{said}."
-    p = f"p {'= ' * (found.p_value >= 0.001)}{wording.p_text(found.p_value)}".replace("<", "< ")
+    p = f"p {'= ' * (found.p_holm >= 0.001)}{wording.p_text(found.p_holm)}".replace("<", "< ")
     said += (
         f" (95% interval {formatted(found.low, '+.2f')} to {formatted(found.high, '+.2f')}, {p})."
     )

@@ -18,12 +18,21 @@ class History(BaseModel, frozen=True):
     max_seeds: int | None = None
     """That of the sequential design which judged it first, if one did."""
     retests: int = 0
-    """At how many other values of `adapt.repeats` its arm had been judged by then."""
+    """How often its arm had been judged before, on other seeds or with other `adapt.repeats`."""
+    seeds: tuple[int, ...] = ()
+    """Those that the study gave it, or might have."""
 
     @property
     def is_judged(self) -> bool:
         """One seed gives no verdict."""
         return any(count > 1 for count in self.looks)
+
+    def on(self, seeds: tuple[int, ...]) -> "History":
+        """Other seeds, which neither add to its own nor are among them, are a second try."""
+        if set(seeds) <= set(self.seeds):
+            return self
+        is_other = not set(self.seeds) <= set(seeds)
+        return self.model_copy(update={"seeds": seeds, "retests": self.retests + is_other})
 
     def then(self, *looks: int) -> "History":
         return self.model_copy(update={"looks": tuple(dict.fromkeys((*self.looks, *looks)))})

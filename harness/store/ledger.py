@@ -100,7 +100,8 @@ class Manifest(BaseModel, frozen=True):
             repeats = runs[0].repeats
             retests = sum(name == arm and count != repeats for name, count in earlier)
             new = History(arm=arm, repeats=repeats, max_seeds=self.max_seeds, retests=retests)
-            own, count = history.get(config, new), sum(run.status in SCORED for run in runs)
+            own = history.get(config, new).on(self.seeds)
+            count = sum(run.status in SCORED for run in runs)
             if self.max_seeds:
                 own = own.then(*range(max(FIRST_SEEDS, own.fixed_seeds), count))
             if count and not any(run.status in ("pending", "running") for run in runs):

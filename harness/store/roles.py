@@ -66,6 +66,12 @@ class RunStages(dict[str, Record[m.Metadata]]):
     def repeats(self) -> int:
         return len({role.partition("/")[0] for role in self if role.startswith("repeat")}) or 1
 
+    @property
+    def further_seconds(self) -> float:
+        """What the repeats after the first took to fine-tune and to predict."""
+        further = (record for role, record in self.items() if role.startswith("repeat"))
+        return sum(record.seconds for record in further if record.kind != "score")
+
     def as_answered(self, evaluation: str, split: str) -> Role[m.ScoreMetadata]:
         """The scores that belong to the run's own answers, which a mean over repeats does not."""
         first = score(evaluation, split, repeat=0)

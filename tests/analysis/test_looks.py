@@ -63,6 +63,13 @@ def test_looks_are_remembered_and_travel_with_loaded_pooled_and_published_result
     assert pl.read_parquet("public/runs.parquet").filter(arm="b")["looks"][0].to_list() == [2, 4]
 
 
+def test_other_seeds_are_a_second_try_and_more_seeds_are_not(finished):
+    tries = ([7, 8], [7, 8, 9], [0, 1, 2], [0, 1, 2], [0, 1])
+    arms, adapt = {"a": {}, "b": {"train.lr": 0.02}}, {"kind": "none"}
+    retests = [finished(seeds=s, arms=arms, adapt=adapt).history["b"].retests for s in tries]
+    assert retests == [0, 0, 1, 1, 1]
+
+
 def test_a_running_study_shows_estimates_and_no_verdict(tmp_path):
     study = Study(tmp_path).runs("base", [50] * 3).runs("up", [60, 60.5, 61])
     study.run("up", 3, status="pending")

@@ -67,7 +67,13 @@ def test_decided_arms_stop_while_the_reference_goes_on_for_the_others(run):
     results = run(margin=9)
     given, found = counts(results), Findings(results).comparisons
     assert min(given.values()) < given["base"] == max(given["near"], given["far"])
-    assert not [c for c in found.values() if c.is_open]
+    assert not [c for c in found.values() if c.is_open or "left out" in " ".join(c.notes)]
+    table = (results.folder / "tables/zero_shot_f1.md").read_text()
+    assert "seeds differ" in table and "Bold" not in table
+
+
+def test_one_seed_leaves_a_comparison_open(fixed):
+    assert harness.compare(fixed[0].filter(seed=0), "far", "base", max_seeds=MOST).is_open
 
 
 def test_neither_the_order_of_runs_nor_a_stop_changes_the_result(toy_study, run, tmp_path):

@@ -117,7 +117,7 @@ def test_describe_takes_a_grids_best_point_and_says_so(tmp_path):
     assert first == "kl means kl[x=1], its best point by adapted F1 on ood_val."
     # t = 8√3 on two degrees of freedom, and the level is 4% over the grid's two points.
     assert second == (
-        "kl[x=1] is better than base: +4.00 F1 (95% interval +1.99 to +6.01, p = 0.005)."
+        "kl[x=1] is better than base: +4.00 F1 (95% interval +1.99 to +6.01, p = 0.013)."
     )
     assert "−40.00 F1" in describe(results, "kl[x=2]", "base", split="ood_val")
 

@@ -4,7 +4,6 @@ import numpy as np
 import polars as pl
 import pytest
 
-from harness.analysis.ensembles import ensemble_f1
 from harness.analysis.findings import Findings
 from harness.errors import InputError
 from harness.store import roles
@@ -36,15 +35,21 @@ def test_the_score_is_the_mean_and_the_answer_is_that_of_a_run_without_repeats(
     assert {name: score.f1 for name, score in scores.items()} == pytest.approx(by_domain)
 
 
+def ensembles(findings):
+    return (
+        pl.read_csv(findings.results.folder / "tables/ensembles.csv").select("mean", "gain").rows()
+    )
+
+
 def test_more_repeats_are_a_retest_and_leave_ensembles_as_they_were(finished):
     study = {"arms": {"a": {}, "b": {"train.lr": 0.02}}, "seeds": 3, "ensemble": True}
     once = Findings(finished(adapt=ADAPT, **study))
-    voted, level = ensemble_f1(once, "b"), once.pair("b", "a").corrections.level(3)
+    voted, level = ensembles(once), once.pair("b", "a").corrections.level(3)
     assert not (once.results.folder / "tables/noise.md").exists()
     for _ in range(2):
         twice = Findings(finished(adapt=ADAPT | {"repeats": 2}, **study))
         assert twice.pair("b", "a").corrections.level(3) == pytest.approx(0.3 * level)
-    assert ensemble_f1(twice, "b") == voted
+    assert ensembles(twice) == voted
     assert "finetune, mean of 2" in (twice.results.folder / "tables/noise.md").read_text()
 
 
