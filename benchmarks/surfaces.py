@@ -6,9 +6,29 @@ SEED_EFFECT, NOISE = 0.7, 1.0
 """Standard deviations in F1, which make a run's about 1.2."""
 CHOICES = ("a", "b", "c")
 
-TUNING = ("hill-2", "cliff-2", "ridge-3", "kink-1", "useless-4", "choice-2", "tilt-2", "gentle-3")
+TUNING = (
+    "hill-2",
+    "cliff-2",
+    "ridge-3",
+    "kink-1",
+    "useless-4",
+    "choice-2",
+    "tilt-2",
+    "gentle-3",
+    "flaky-1",
+)
 """The search's constants were set on these, named by shape and count of settings."""
-HELD_OUT = ("hill-1", "gentle-2", "cliff-3", "ridge-2", "kink-3", "useless-6", "choice-3", "tilt-3")
+HELD_OUT = (
+    "hill-1",
+    "gentle-2",
+    "cliff-3",
+    "ridge-2",
+    "kink-3",
+    "useless-6",
+    "choice-3",
+    "tilt-3",
+    "flaky-2",
+)
 
 
 class Surface:
@@ -35,6 +55,8 @@ class Surface:
         if self.shape == "ridge":
             distance = 2 * (away[0] - away[1]) ** 2 + 0.15 * distance
         drop = (3 if self.shape == "gentle" else 8) * (1 - np.exp(-distance / 0.15))
+        if self.shape == "flaky":
+            drop += 30 * self._risk(params)
         return drop + (self.penalty[params["kind"]] if self.shape == "choice" else 0)
 
     def run(self, params, seed):
@@ -43,7 +65,13 @@ class Surface:
         luck = own.normal(0, SEED_EFFECT) + self.draws.normal(0, NOISE)
         if self.shape == "tilt":
             luck += own.normal(0, 3, len(self.top)) @ self._away(params)
+        if self.shape == "flaky":
+            luck += 30 * (self._risk(params) - (self.draws.random() < self._risk(params)))
         return 50 - self.shortfall(params) + luck
+
+    def _risk(self, params):
+        """That a run collapses. It sets in at the top."""
+        return np.clip(3 * self._away(params)[0], 0, 0.5)
 
     def _away(self, params):
         return np.array([params[f"x{n}"] for n in range(len(self.top))]) - self.top

@@ -56,9 +56,7 @@ class Corrections:
             earlier = ", ".join(str(count) for count in counts if count not in (0, 1, seeds))
             notes.append(f"It was judged before, on {earlier} seeds, so its interval is wider.")
         if self.retests:
-            notes.append(
-                "It was judged on other seeds or repeats before, so its interval is wider."
-            )
+            notes.append("Other seeds, repeats or winners came before, so its interval is wider.")
         if self.points > 1:
             notes.append("A grid's intervals hold over all of its points at once.")
         if not self.finished:

@@ -13,6 +13,7 @@ from harness.engine.seed_plan import SeedPlan
 from harness.engine.selection import selection
 from harness.engine.unused import check_varied
 from harness.engine.worker import ProgressEvent
+from harness.notes import note
 from harness.search.seed_search import Candidate
 from harness.stages.run_spec import RunResult, RunSpec
 from harness.stages.stage import AnyStage
@@ -241,6 +242,8 @@ class Scheduler:
         if searched not in self.searching or search.running or search.wants_more:
             return False
         self.searching.remove(searched)
+        if search.is_exhausted:
+            note(f"The search for {searched.arm.info.name} ended early, with nothing new to try.")
         if winner := search.winner:
             self._note(searched.entry(winner, winner=True))
             self._add_runs(self.seed_plan.start([(searched.arm, searched.resolved(winner.params))]))

@@ -78,7 +78,7 @@ class SearchedArm:
         if options.budget and self.search.committed > options.budget:
             self._resolver.caveat(
                 f"Budgets differ: {self.arm.info.family} has {self.search.committed} trials, "
-                f"from earlier commands and `start`, but search.{unit} is {options.budget}."
+                f"with its earlier ones and start points, but search.{unit} is {options.budget}."
             )
 
     def history(self) -> Iterator[tuple[Candidate, RunSpec, RunResult]]:

@@ -56,7 +56,7 @@ class ModelSearch(SeedSearch):
         scored = sum(c.state == "complete" for c in self.candidates.values())
         is_random = len(self.candidates) < _RANDOM_RUNS or scored < 3 or self._repeats
         if is_random or self._waiting or not (axes := self._axes()):
-            return RandomSampler(self._sampler_seed)
+            return _Suggestion(np.empty(0), [], self._sampler_seed)
         surrogate = self._surrogate(axes)
         tried = self._points(list(self.candidates.values()), axes)
         points = np.vstack([tried, snapped(random.random((500, len(axes))), axes)])
@@ -73,9 +73,10 @@ class ModelSearch(SeedSearch):
         return _Suggestion(points[gains.argmax()], axes, self._sampler_seed)
 
     def _surrogate(self, axes: list[Axis]) -> Surrogate:
-        """A run that failed counts as the worst, or the search would keep going back to it."""
+        """A run that failed counts as a collapse, or the search would keep going back to it."""
         ended = [c for c in self.candidates.values() if c.state != "running"]
-        worst = min(c.value for c in ended if c.value is not None)
+        values = [c.value for c in ended if c.value is not None]
+        worst = min(values) - 3 * (np.ptp(values) or 1)
         return Surrogate(
             Observed(
                 self._points(ended, axes),
@@ -127,4 +128,5 @@ class _Suggestion(RandomSampler):
     ) -> object:
         if (name, distribution) in self.point:
             return from_unit(self.point[name, distribution], distribution)
-        return super().sample_independent(study, trial, name, distribution)
+        drawn = super().sample_independent(study, trial, name, distribution)
+        return from_unit(to_unit(drawn, distribution), distribution)

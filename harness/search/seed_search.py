@@ -109,7 +109,11 @@ class SeedSearch:
         spent = sum(candidate.seconds for candidate in self.candidates.values()) / 3600
         failures = sum(candidate.state == "incomplete" for candidate in self.candidates.values())
         has_time = not hours or (spent < hours and failures < _FAILURES_IN_A_TIME_BUDGET)
-        return has_time and self._repeats < _EXHAUSTED_AFTER
+        return has_time and not self.is_exhausted
+
+    @property
+    def is_exhausted(self) -> bool:
+        return self._repeats >= _EXHAUSTED_AFTER
 
     @property
     def winner(self) -> Candidate | None:
@@ -129,8 +133,9 @@ class SeedSearch:
             if not (seeds := self._first_seeds(trial.number, same)):
                 self._repeats += 1
                 trial.set_user_attr("repeat_of", same[0].number)
-                state = TrialState.FAIL if same[0].value is None else TrialState.COMPLETE
-                self._study.tell(trial, same[0].value, state)
+                # Optuna's samplers learn from a copy of the score. The model has it already.
+                value = same[0].value if self._options.by_configs else None
+                self._study.tell(trial, value, TrialState.FAIL if value is None else None)
                 continue
             self._repeats = 0
             self._open[trial.number] = trial
@@ -161,7 +166,10 @@ class SeedSearch:
         trial = self._open.pop(candidate.number)
         candidate.state = state
         candidate.scores = {s: candidate.scores[s] for s in self.seeds if s in candidate.scores}
-        trial.set_user_attr("result", json.loads(json.dumps(vars(candidate))))
+        own = {
+            name: v for name, v in vars(candidate).items() if name not in ("estimate", "matters")
+        }
+        trial.set_user_attr("result", json.loads(json.dumps(own)))
         if state == "complete":
             self._study.tell(trial, candidate.value)
         elif state == "pruned" and self._options.sampler == "gp" and candidate.scores:

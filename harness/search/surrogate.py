@@ -17,6 +17,8 @@ Floats = NDArray[np.float64]
 # unit spread, and of each setting's length scale, for a range of 0 to 1.
 _VARIANCES, _VARIANCE_SPREADS = (1.0, 0.05, 0.03, 0.15), (1.2, 1.0, 1.0, 1.0)
 _LENGTH, _LENGTH_SPREAD = 0.35, 0.9
+_CLOSE = 0.15
+"""In length scales."""
 _OUTCOMES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(9)
 _EVIDENCE = 2.0
 """The log-likelihood that the settings must add, for them to be said to matter."""
@@ -37,6 +39,7 @@ class Surrogate:
         self._same_seed = np.equal.outer(observed.seeds, observed.seeds)
         self._gaps = self._squared_gaps(self._points, self._points)
         scores = _softened(observed.scores)
+        self._hidden = scores - observed.scores
         self._centre, self._scale = scores.mean(), scores.std() or 1.0
         self._scores = (scores - self._centre) / self._scale
         settings = self._points.shape[1]
@@ -50,7 +53,7 @@ class Surrogate:
     def quality(self, points: Floats) -> Floats:
         """The score to expect over fresh seeds."""
         standard = self._kernel(points, self._points) @ self._weights
-        return np.asarray(self._centre + self._scale * standard)
+        return np.asarray(self._centre + self._scale * standard - self._collapses(points))
 
     def gains(self, points: Floats, pending: Floats) -> Floats:
         """By how much one more run at each point should raise the best of their qualities.
@@ -66,7 +69,7 @@ class Surrogate:
             covariance -= np.outer(covariance[row], covariance[row]) / (
                 covariance[row, row] + noise
             )
-        covariance, means = covariance[:count, :count], (self._weights @ cross)[:count]
+        covariance, means = covariance[:count, :count], self.quality(points) / self._scale
         moves = covariance / np.sqrt(covariance.diagonal() + noise)[:, None]
         best = np.array([(means + outcome * moves).max(axis=1) for outcome in _OUTCOMES])
         return np.asarray(_WEIGHTS @ best / _WEIGHTS.sum() - means.max())
@@ -78,6 +81,13 @@ class Surrogate:
         flat[[0, 2]] = -20
         without = self._misfit(self._fitted(flat))[0]
         return bool(without - self._misfit(self._logs)[0] > _EVIDENCE)
+
+    def _collapses(self, points: Floats) -> Floats:
+        """What softening hid, on average over the runs close by. A risk of collapse is a cost."""
+        gaps = np.tensordot(self._lengths**-2.0, self._squared_gaps(points, self._points), 1)
+        nearest = gaps.min(axis=1, keepdims=True)
+        weights = np.exp(-(gaps - nearest) / (2 * _CLOSE**2))
+        return np.asarray(weights @ self._hidden / weights.sum(axis=1))
 
     def _fitted(self, prior: Floats) -> Floats:
         def loss(logs: Floats) -> tuple[float, Floats]:

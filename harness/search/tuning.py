@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import partial
+from itertools import combinations
 
 import optuna
 
@@ -41,9 +42,7 @@ def tune(
     `space` is written as in a study. A score that is not finite counts as a failed run.
     """
     given = flatten(space, {setting.name: setting for setting in _settings(space)})
-    kinds = {value.kind for value in given.values() if isinstance(value, Range)}
-    if "grid" in kinds or not kinds - {"same_as"}:
-        raise InputError("tune needs a range, such as {uniform: [0, 1]}. For a grid, use choice.")
+    _check(given)
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     study, resolve = optuna.create_study(direction="maximize"), partial(_resolved, given)
     options = validate(Search, {"runs": runs, "sampler_seed": seed})
@@ -58,6 +57,20 @@ def tune(
     if not (winner := search.winner) or winner.estimate is None:
         raise InputError("no call of score gave a finite number.")
     return Tuned(resolve(picking(winner.params)), winner.estimate, winner.matters, study)
+
+
+def _check(given: Params) -> None:
+    ranges = {name: value for name, value in given.items() if isinstance(value, Range)}
+    kinds = {among.kind for among in ranges.values()}
+    if "grid" in kinds or not kinds - {"same_as"}:
+        raise InputError("tune needs a range, such as {uniform: [0, 1]}. For a grid, use choice.")
+    for name, among in ranges.items():
+        if any(a == b and repr(a) != repr(b) for a, b in combinations(among.values, 2)):
+            raise InputError(f"{name} has equal values, such as 0 and False, which Optuna merges.")
+        for other, allowed in among.when.items():
+            is_choice = other in ranges and ranges[other].kind == "choice"
+            if is_choice and not any(value in ranges[other].values for value in allowed):
+                raise InputError(f"{name} would never apply, as {other} is never {allowed[0]!r}.")
 
 
 def _settings(tree: Mapping[str, object], at: str = "") -> Iterator[Setting]:

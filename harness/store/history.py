@@ -18,7 +18,7 @@ class History(BaseModel, frozen=True):
     max_seeds: int | None = None
     """That of the sequential design which judged it first, if one did."""
     retests: int = 0
-    """How often its arm had been judged before, on other seeds or with other `adapt.repeats`."""
+    """How often its arm had been judged before, with other seeds, repeats or another winner."""
     seeds: tuple[int, ...] = ()
     """Those that the study gave it, or might have."""
 

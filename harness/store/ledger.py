@@ -95,10 +95,12 @@ class Manifest(BaseModel, frozen=True):
         for entry in (entry for entry in entries if entry.trial is None):
             arms[entry.arm, entry.config].append(entry)
         history = {config: own for config, own in self.history.items() if own.is_judged}
-        earlier = {(own.arm, own.repeats) for own in history.values()}
+        earlier, searched = list(history.values()), {a.name for a in self.arms if a.searched}
         for (arm, config), runs in arms.items():
             repeats = runs[0].repeats
-            retests = sum(name == arm and count != repeats for name, count in earlier)
+            retests = sum(
+                h.arm == arm and (h.repeats != repeats or arm in searched) for h in earlier
+            )
             new = History(arm=arm, repeats=repeats, max_seeds=self.max_seeds, retests=retests)
             own = history.get(config, new).on(self.seeds)
             count = sum(run.status in SCORED for run in runs)

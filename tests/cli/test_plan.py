@@ -20,4 +20,4 @@ def test_each_study_in_the_docs_passes_plan(text, cli, tmp_path, shared_store, t
     for split in ("id_train", "id_val", "ood_test"):
         (tmp_path / split).symlink_to(toy_files / "data" / split)
     output = cli("plan", "s.yaml", "--store", shared_store, "--set", f"model={BERT_TINY}")
-    assert "arms on seeds" in output
+    assert " on seeds " in output

@@ -115,7 +115,7 @@ def test_a_hang_up_of_the_whole_group_saves_a_checkpoint_with_nobody_reading(toy
     family = psutil.Process(process.pid).children(recursive=True)
     process.send_signal(signal.SIGHUP)
     os.killpg(process.pid, signal.SIGTERM)
-    assert process.wait(120) == 128 + signal.SIGHUP
+    assert process.wait(120) - 128 in (signal.SIGHUP, signal.SIGTERM)  # Either may arrive first.
     assert len(list(tmp_path.glob("runs/store/checkpoint/*/record.json"))) == 1
     assert not survivors(family)
 

@@ -165,7 +165,7 @@ def test_a_start_point_that_is_added_later_is_tried_and_the_budget_is_noted(toy_
 
     assert not LocalStudy(study(2, []), tmp_path).run().scheduler.manifest.caveats
     lowered = LocalStudy(study(1, []), tmp_path)
-    assert "a has 2 configurations" in next(iter(lowered.scheduler.manifest.caveats))
+    assert "a has 2 trials" in next(iter(lowered.scheduler.manifest.caveats))
     later = LocalStudy(study(2, [{"train.lr": 0.0123}]), tmp_path).run()
     assert [trial.params["train.lr"] for trial in later.trials][2:] == [0.0123]
 

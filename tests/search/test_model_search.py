@@ -61,6 +61,22 @@ def test_runs_that_collapse_do_not_hide_the_top_beside_them(collapsed):
     assert 0.45 < found.best["x"] < 0.6
 
 
+@pytest.mark.parametrize("collapsed", [0, math.nan])
+def test_a_setting_that_often_collapses_loses_to_a_safe_one(collapsed):
+    safe = noisy(lambda p: 50, 0.5)
+
+    def score(params, seed):
+        return safe(params, seed) if params["x"] == "safe" else (52, 52, collapsed)[seed % 3]
+
+    assert harness.tune(score, {"x": {"choice": ["risky", "safe"]}}, 30).best == {"x": "safe"}
+
+
+def test_no_point_is_run_twice_on_one_seed():
+    runs, score = [], noisy(lambda p: -((p["x"] - 0.5) ** 2))
+    harness.tune(lambda p, s: runs.append((round(p["x"], 8), s)) or score(p, s), {"x": UNIT})
+    assert len(set(runs)) == 50
+
+
 def test_a_repeat_gets_a_new_seed_and_goes_to_those_that_may_win():
     runs, score = [], noisy(lambda p: {"a": 0, "b": 0.3, "c": -9}[p["x"]])
     space = {"x": {"choice": ["a", "b", "c"]}}
@@ -83,6 +99,8 @@ def test_settings_that_do_nothing_are_seldom_said_to_matter():
         ({"x": {"grid": [1, 2]}}, 5, "use choice"),
         ({"x": {"unifrom": [0, 1]}, "y": UNIT}, 5, "Did you mean 'uniform'"),
         ({"x": {"uniform": [1, 0]}}, 5, r"\[low, high\]"),
+        ({"x": {"choice": [0, False]}}, 5, "equal values"),
+        ({"x": {"choice": [1, 2]}, "y": UNIT | {"when": {"x": 3}}}, 5, "never apply"),
         ({"x": UNIT}, 0, "runs must be"),
     ],
 )
@@ -105,6 +123,17 @@ def test_a_stopped_search_ends_as_an_undisturbed_one_and_confirms_on_fresh_seeds
     assert LocalStudy(study, tmp_path).scheduler.finished
     storage = JournalStorage(JournalFileBackend(str(tmp_path / "search.journal")))
     assert len(optuna.load_study(study_name=None, storage=storage).trials) == 13
+
+
+def test_another_winner_is_a_second_try(finished):
+    arms = {"base": {}, "a": {"train.lr": {"choice": [1e-9, 0.02]}}}
+    found = [
+        finished(
+            arms=arms | {"a": arms["a"] | {"train.max_steps": steps}}, search={"runs": 2}, seeds=2
+        )
+        for steps in (3, 4)
+    ]
+    assert [results.history["a"].retests for results in found] == [0, 1]
 
 
 def test_the_report_says_when_no_setting_matters(finished, tmp_path):

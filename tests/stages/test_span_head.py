@@ -54,7 +54,7 @@ def test_a_classifier_of_two_labels_has_no_span_head(toy_study, toy_files, tmp_p
     model = save_toy_model(
         tmp_path / "m", toy_files, "modernbert", "AutoModelForTokenClassification"
     )
-    assert not LocalStudy(toy_study(model=model), tmp_path).scheduler.caveats
+    assert not LocalStudy(toy_study(model=model), tmp_path).scheduler.manifest.caveats
 
 
 @pytest.mark.parametrize(

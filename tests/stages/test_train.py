@@ -64,7 +64,9 @@ def test_an_answer_that_is_whole_in_no_window_is_left_out_and_counted(
         ROOT / "tests/data/cases/answer-in-no-window.jsonl", own_data / "id_train/forum.txt"
     )
     with_it, without = (LocalStudy(toy_study(**d), tmp_path) for d in ({"data": own_data}, {}))
-    assert any("no span" in text and "1 in forum" in text for text in with_it.scheduler.caveats)
+    assert any(
+        "no span" in text and "1 in forum" in text for text in with_it.scheduler.manifest.caveats
+    )
     windows = (
         s.scheduler.specs["baseline"][0].summary.training_windows for s in (with_it, without)
     )
