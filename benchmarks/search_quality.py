@@ -94,7 +94,7 @@ if __name__ == "__main__":
     logging.disable(logging.WARNING)
     warnings.simplefilter("ignore")
     names = TUNING if given.tuning else HELD_OUT
-    print("| way | runs |", " | ".join(names), "| mean |")
+    print("| way | runs |", " | ".join(names), "| mean |\n" + "|---" * (len(names) + 3) + "|")
     for way in given.ways:
         surfaces = [[Surface(name, n) for n in range(given.repetitions)] for name in names]
         short = np.array(
