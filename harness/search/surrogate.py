@@ -77,6 +77,8 @@ class Surrogate:
     @property
     def settings_matter(self) -> bool:
         """Whether they explain the scores better than seeds and noise do alone."""
+        if self._hidden.max() > 3 * self._scale:  # Runs collapsed, and the fit does not show why.
+            return True
         flat = self._prior.copy()
         flat[[0, 2]] = -20
         without = self._misfit(self._fitted(flat))[0]

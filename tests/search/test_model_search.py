@@ -68,7 +68,8 @@ def test_a_setting_that_often_collapses_loses_to_a_safe_one(collapsed):
     def score(params, seed):
         return safe(params, seed) if params["x"] == "safe" else (52, 52, collapsed)[seed % 3]
 
-    assert harness.tune(score, {"x": {"choice": ["risky", "safe"]}}, 30).best == {"x": "safe"}
+    found = harness.tune(score, {"x": {"choice": ["risky", "safe"]}}, 30)
+    assert found.best == {"x": "safe"} and found.matters
 
 
 def test_no_point_is_run_twice_on_one_seed():
