@@ -14,7 +14,6 @@ from harness.engine.selection import Selection
 from harness.errors import InputError
 from harness.notes import note
 from harness.search.journal import reopen
-from harness.search.model_search import ModelSearch
 from harness.search.seed_search import Candidate, SeedSearch, picking
 from harness.settings import choosing_domains
 from harness.stages.run_spec import RunResult, RunSpec
@@ -72,6 +71,9 @@ class SearchedArm:
         return True
 
     def open(self, study: optuna.Study) -> None:
+        # Its optimiser is slow to import, and most studies have no search.
+        from harness.search.model_search import ModelSearch
+
         options = self._options
         kind, unit = (SeedSearch, "configs") if options.by_configs else (ModelSearch, "runs")
         self.search = kind(study, options, self._identify, self.arm.start)

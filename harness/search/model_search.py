@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 import optuna
-from optuna.distributions import BaseDistribution, CategoricalDistribution
+from optuna.distributions import BaseDistribution
 from optuna.samplers import BaseSampler, RandomSampler
 from optuna.trial import FrozenTrial
 
 from harness.search.seed_search import Candidate, SeedSearch
 from harness.search.surrogate import Floats, Observed, Surrogate
-from harness.search.unit_cube import Axis, from_unit, snapped, to_unit
+from harness.search.unit_cube import Axis, from_unit, is_choice, snapped, to_unit
 
 _RANDOM_RUNS = 8
 _ROTATION = 10
@@ -80,7 +80,7 @@ class ModelSearch(SeedSearch):
         return Surrogate(
             Observed(
                 self._points(ended, axes),
-                np.array([isinstance(d, CategoricalDistribution) for _, d in axes], dtype=bool),
+                is_choice(axes),
                 np.array([c.seed for c in ended]),
                 np.array([worst if c.value is None else c.value for c in ended]),
             )
@@ -109,11 +109,10 @@ def _place(trial: FrozenTrial, axis: Axis) -> float:
 
 
 def _moved(points: Floats, spread: float, axes: list[Axis], random: np.random.Generator) -> Floats:
-    is_choice = np.array([isinstance(d, CategoricalDistribution) for _, d in axes])
     others = snapped(random.random(points.shape), axes)
     choices = np.where(random.random(points.shape) < spread, others, points)
     numbers = snapped((points + random.normal(0, spread, points.shape)).clip(0, 1), axes)
-    return np.where(is_choice, choices, numbers)
+    return np.where(is_choice(axes), choices, numbers)
 
 
 class _Suggestion(RandomSampler):

@@ -86,7 +86,7 @@ class Surrogate:
 
     def _collapses(self, points: Floats) -> Floats:
         """What softening hid, on average over the runs close by. A risk of collapse is a cost."""
-        gaps = np.tensordot(self._lengths**-2.0, self._squared_gaps(points, self._points), 1)
+        gaps = self._squared_distances(points, self._points)
         nearest = gaps.min(axis=1, keepdims=True)
         weights = np.exp(-(gaps - nearest) / (2 * _CLOSE**2))
         return np.asarray(weights @ self._hidden / weights.sum(axis=1))
@@ -119,8 +119,11 @@ class Surrogate:
         return terms.sum(axis=0), np.concatenate([terms, by_length])
 
     def _kernel(self, a: Floats, b: Floats) -> Floats:
-        gaps = np.tensordot(self._lengths**-2.0, self._squared_gaps(a, b), 1)
-        return np.asarray(self._variances[0] * _matern(gaps)[0])
+        return np.asarray(self._variances[0] * _matern(self._squared_distances(a, b))[0])
+
+    def _squared_distances(self, a: Floats, b: Floats) -> Floats:
+        """[a, b], in length scales."""
+        return np.tensordot(self._lengths**-2.0, self._squared_gaps(a, b), 1)
 
     def _squared_gaps(self, a: Floats, b: Floats) -> Floats:
         """[settings, a, b]. Any two values of a choice are half a range apart."""

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 from optuna.distributions import (
     BaseDistribution,
     CategoricalDistribution,
@@ -13,6 +14,10 @@ from optuna.distributions import (
 from harness.search.surrogate import Floats
 
 Axis = tuple[str, BaseDistribution]
+
+
+def is_choice(axes: list[Axis]) -> NDArray[np.bool_]:
+    return np.array([isinstance(among, CategoricalDistribution) for _, among in axes], dtype=bool)
 
 
 def to_unit(value: object, among: BaseDistribution) -> float:
