@@ -18,6 +18,9 @@ from benchmarks import bench, peers, stock_qa
 from harness.data.questions import opened
 from harness.data.sources import sources_of
 from harness.data.tokens import Corpus, write_tokens
+from harness.doctor.peers import stock_model
+from harness.doctor.timing import in_turn
+from harness.model.batch import Batch
 from harness.model.decoding import predict_spans
 from harness.model.encoder import PretrainedQA
 from harness.model.windows import Windows
@@ -36,8 +39,9 @@ def main(given, scratch):
     torch.set_num_threads(given.threads)
     tokenizer = transformers.AutoTokenizer.from_pretrained(bench.TOKENIZER)
     tokenizer.save_pretrained(scratch)
-    model = peers.stock_model(bench.CONFIGS[given.model])
-    reader, kept = PretrainedQA(copy.deepcopy(model), bench.PRECISION), {}
+    work = bench.workload(given.model)
+    model = stock_model(work)
+    reader, kept = PretrainedQA(copy.deepcopy(model), work.precision, work.kernels), {}
     options = peers.tuned_arguments(scratch, per_device_eval_batch_size=8)
     trainer = transformers.Trainer(model, options, transformers.DataCollatorWithPadding(tokenizer))
 
@@ -57,9 +61,9 @@ def main(given, scratch):
     silent = Silent(reader.model)
     stacks = {"ours": ours, "tuned": tuned}
     stacks["our decoding"] = lambda: predict_spans(silent, kept["windows"])
-    seconds = bench.in_turn(stacks, given.rounds)
+    seconds = in_turn(stacks, given.rounds)
     windows = kept["windows"]
-    forward = bench.limit(model.config, [bench.Batch(windows, bench.DEVICE)]) / 3
+    forward = bench.limit(work, [Batch(windows, work.device)]) / 3
     print(f"{len(windows):,} windows; F1 {kept['ours']:.2f} and {kept['tuned']:.2f}")
     bench.show(seconds | {"limit": forward})
 
@@ -67,8 +71,6 @@ def main(given, scratch):
 if __name__ == "__main__":
     parser = bench.arguments(__doc__)
     parser.add_argument("data")
-    parser.add_argument("--model", choices=bench.CONFIGS, default="distilbert")
     parser.add_argument("--rounds", type=int, default=1)
-    parser.add_argument("--threads", type=int, default=1)
     with tempfile.TemporaryDirectory() as folder:
         main(parser.parse_args(), Path(folder))

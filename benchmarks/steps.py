@@ -3,67 +3,76 @@
     python -m benchmarks.steps --model tiny --data FOLDER --stacks baseline tuned course
 
 baseline, ...       any of our methods; NAME:recycled for MAML's recycled support
-re-encoding         maml-linear, but it encodes the support set again at each inner step
+uncompiled          on a GPU, baseline with `compile: false`
 tuned               transformers' Trainer with bf16, SDPA, dynamic padding and fused AdamW
 compiled, grouped   that, with torch.compile or with batches of windows of like length
+loop                what `tuned` has, in a bare loop
 course              the stock QA model in fp32, padded to 384
-course-adversarial  that, with a discriminator and its second encoder pass
 
 The last row, the limit, is the step's matrix products at this machine's best rate.
 """
 
 import tempfile
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import torch
 
 from benchmarks import bench, peers
-from harness.methods.maml import MamlLinear
+from harness.doctor.peers import stock_step
+from harness.doctor.timing import in_turn
 
 
-class ReEncoding(MamlLinear):
-    def support(self, *place):
-        encode = partial(super().support, *place)
-        return SimpleNamespace(losses=lambda head, weights: encode().losses(head, weights))
+def full_supports(work, size):
+    """Recycled support sets take dozens of steps to fill up, and cost less until then."""
+    labels, windows = torch.zeros(2, dtype=torch.long), work.windows
+    return [
+        [
+            (-1, torch.randn(length, work.config.hidden_size), labels)
+            for length in windows.within((domain,)).lengths[:size]
+        ]
+        for domain in windows.tokens.domains
+    ]
 
 
-def stack(name, config, windows, given, scratch):
-    batches = bench.batches_of(windows, given.warmup + given.steps)
+def stack(name, work, warmup, steps, scratch):
+    batches = work.batches(warmup + steps)
     if name == "grouped":
-        grouped = peers.grouped_by_length(windows, given.steps)
-        batches = [grouped[step % given.steps] for step in range(-given.warmup, given.steps)]
+        grouped = peers.grouped_by_length(work, steps)
+        batches = [grouped[step % steps] for step in range(-warmup, steps)]
     if name in ("tuned", "compiled", "grouped"):
-        return peers.trainer_step(config, batches, scratch, compiled=name == "compiled")
-    if name.startswith("course"):
-        return peers.loop_step(config, batches, adversary=name == "course-adversarial")
-    if name == "re-encoding":
-        return bench.our_step(config, windows, ReEncoding)
+        return peers.trainer_step(work, batches, scratch, compiled=name == "compiled")
+    if name in ("loop", "course"):
+        return stock_step(work, batches, tuned=name == "loop")
+    if name == "uncompiled":
+        return replace(work, kernels=replace(work.kernels, compiled=False)).trainer().step
     method, _, support = name.partition(":")
-    return bench.our_step(config, windows, method, **{"support": support} if support else {})
+    if not support:
+        return work.trainer(method).step
+    trainer = work.trainer(method, support=support)
+    trainer.method.set_extra_state(full_supports(work, trainer.method.options.support_size))
+    return trainer.step
 
 
 def main(given, scratch):
     torch.set_num_threads(given.threads)
-    tokens = bench.real_tokens(given.data, scratch) if given.data else bench.random_tokens()
-    windows, config = bench.training_windows(tokens), bench.CONFIGS[given.model]
-    batches = bench.batches_of(windows, given.warmup + given.steps)[given.warmup :]
-    real = np.mean([batch.layout.lengths for batch in batches]) / 384
-    print(f"{bench.HARDWARE.name}, {bench.PRECISION}, {given.threads} threads, {real:.0%} real")
-    stacks = {name: stack(name, config, windows, given, scratch) for name in given.stacks}
-    seconds = bench.in_turn(stacks, given.steps, given.warmup)
-    bench.show(seconds | {"limit": bench.limit(config, batches)})
+    work = bench.workload(given.model, given.data and bench.real_windows(given.data, scratch))
+    warmup, steps = given.warmup * given.steps, given.turns * given.steps
+    batches = work.batches(warmup + steps)[warmup:]
+    real = np.concatenate([batch.layout.lengths for batch in batches]).mean() / 384
+    print(f"{given.model}, {bench.HARDWARE.name}, {work.precision}, {real:.0%} real tokens")
+    stacks = {name: stack(name, work, warmup, steps, scratch) for name in given.stacks}
+    seconds = in_turn(stacks, given.turns, given.warmup, given.steps)
+    bench.show(seconds | {"limit": bench.limit(work, batches)})
 
 
 if __name__ == "__main__":
     parser = bench.arguments(__doc__)
-    parser.add_argument("--model", choices=bench.CONFIGS, default="distilbert")
     parser.add_argument("--stacks", nargs="+", default=["baseline", "tuned", "course"])
     parser.add_argument("--data", help="training files; without them, windows are random")
-    parser.add_argument("--steps", type=int, default=20)
-    parser.add_argument("--warmup", type=int, default=1)
-    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--turns", type=int, default=20, help="that each stack takes")
+    parser.add_argument("--warmup", type=int, default=1, help="turns before those")
+    parser.add_argument("--steps", type=int, default=1, help="in a turn; 50 suits a GPU")
     with tempfile.TemporaryDirectory() as folder:
         main(parser.parse_args(), Path(folder))

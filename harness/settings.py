@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 SPLITS = ("id_train", "id_val", "ood_train", "ood_val", "ood_test")
 SCORED_SPLITS = ("id_val", "ood_val", "ood_test")
-Precision = Literal["auto", "bf16", "fp32"]
+Precision = Literal["auto", "bf16", "fp16", "fp32"]
 Adaptation = Literal["finetune", "head", "none"]
 DEFAULT_STORE = "runs/store"
 HEAD_LR = 0.01
@@ -116,8 +116,10 @@ class Settings:
     min_answer_tokens: int = setting(1, "2 imitates the course's decoder.", ge=1)
     max_answer_tokens: int = setting(30, "The longest answer.", ge=1)
     probes: bool = setting(False, "Train unused discriminators passively, and probe `h`.")
-    precision: Precision = setting("auto", "auto: bf16 if it is native.")
-    compile: bool = setting(False, "On a GPU: flash attention and CUDA graphs. Experimental.")
+    precision: Precision = setting("auto", "auto: the fastest that the device has.")
+    compile: bool | None = setting(
+        None, "On a GPU: CUDA graphs and compiled layers. Unset: each where it is worth its cost."
+    )
     windows: Windowing = Windowing()
     train: Train = Train()
     adapt: Adapt = Adapt()

@@ -13,6 +13,7 @@ import polars as pl
 import torch
 import transformers
 from tokenizers.processors import RobertaProcessing
+from torch.nn.functional import scaled_dot_product_attention
 
 from harness.cli.stale import staleness
 from harness.data.questions import Questions, from_sources, write_questions
@@ -61,6 +62,15 @@ def toy_model(seed=0, dropout=0.1, hidden=(), family="distilbert", precision="fp
     torch.manual_seed(123)
     encoder = transformers.AutoModel.from_config(toy_config(family, dropout=dropout))
     return QAModel(Encoder(encoder, precision), seed, hidden)
+
+
+def plain_flash(bounds, longest, qkv, p, reach=None):
+    """What `attention.flash` computes, for a CPU."""
+    places = torch.arange(len(qkv))
+    window = (places[:, None] >= bounds).sum(dim=1)
+    allowed = (window[:, None] == window) & ((places[:, None] - places).abs() <= (reach or longest))
+    output = scaled_dot_product_attention(*qkv.permute(1, 2, 0, 3), allowed, p, scale=1.0)
+    return output.transpose(0, 1)
 
 
 def ragged(rows):

@@ -12,7 +12,7 @@ from typer import Argument, Exit, Option, Typer, confirm
 from harness.cli.console import outliving_the_terminal, say, size
 from harness.errors import InputError, Stopped, unknown
 from harness.notes import noting
-from harness.settings import DEFAULT_STORE, EVERY
+from harness.settings import DEFAULT_STORE, EVERY, Precision
 
 app = Typer(
     help="Hyperparameter search and ablation studies for out-of-domain question answering.",
@@ -279,6 +279,17 @@ def init(
 
     write_starter(data, out)
     say(f"Wrote {out}. `harness plan {out}` checks it, and `harness run {out}` runs it.")
+
+
+@app.command()
+def doctor(
+    precision: Annotated[Precision, Option(help="auto: the fastest that the device has.")] = "auto",
+) -> None:
+    """Check this machine's fast path against the stock model, and time it."""
+    from harness.doctor.examination import examine
+
+    if not examine(precision):
+        raise Exit(1)
 
 
 @app.command()

@@ -1,5 +1,6 @@
 """`harness plan`: check a study, and say what running it would take."""
 
+import functools
 import shutil
 import tempfile
 from collections import Counter, defaultdict
@@ -19,7 +20,6 @@ from harness.engine.resolve import Resolver
 from harness.engine.scheduler import Scheduler
 from harness.engine.unused import unused_notes
 from harness.notes import note, noting
-from harness.stages.cost import flop_rate
 from harness.store.ledger import STAGE_NAMES, Ledger, RunEntry
 from harness.study.arms import within
 from harness.study.load import Study, load_study
@@ -34,7 +34,11 @@ def plan(
     ledger = Ledger(out_folder(study.name, out))
     cache = StageCache(open_store(store, ledger).create(), staleness(study, "ask", ledger))
     with find_cluster(address, study.design.resources, cache.store) as cluster:
-        resolver = Resolver(study, cache, cluster.hardware)
+        _plan(study, ledger, cache, cluster)
+
+
+def _plan(study: Study, ledger: Ledger, cache: StageCache, cluster: ClusterInfo) -> None:
+    resolver = Resolver(study, cache, cluster.hardware)
     journal = ledger.folder / JOURNAL
     try:
         with without_fetching(), tempfile.TemporaryDirectory() as scratch:
@@ -55,13 +59,14 @@ def plan(
 
 
 def _print_estimate(scheduler: Scheduler, cache: StageCache, cluster: ClusterInfo) -> None:
-    hardware = cluster.hardware
+    rate = functools.cache(cluster.flop_rate)
     seconds: defaultdict[str, float] = defaultdict(float)
-    disk = 0.0
+    disk = checkpoint = 0.0
     for arm, count, work in Forecast(scheduler).to_come():
         precision = scheduler.specs[arm][0].settings.precision
-        seconds[arm] += count * work.flops / flop_rate(hardware.device, precision)
+        seconds[arm] += count * work.flops / rate(precision)
         disk += count * work.disk
+        checkpoint = max(checkpoint, work.checkpoint)
     runs = (entry for entry in scheduler.entries.values() if isinstance(entry, RunEntry))
     stored = Counter(e.arm if e.trial is None else e.family for e in runs if e.status != "pending")
     _print_arms(scheduler.study, stored, seconds)
@@ -73,11 +78,11 @@ def _print_estimate(scheduler: Scheduler, cache: StageCache, cluster: ClusterInf
     if scheduler.finished:
         say("Everything is stored: `harness run` would only write the report.")
     else:
-        unit = "GPU" if hardware.device == "cuda" else "CPU"
-        workers = int(sum(node.get(unit, 0) for node in cluster.nodes))
-        time = duration(sum(seconds.values()) / workers)
+        trials, units = cluster.in_use(scheduler)
+        disk += trials * checkpoint
+        time = duration(sum(seconds.values()) / units)
         say(
-            f"{'Up to' if scheduler.may_spare else 'About'} {time} on {workers} × {hardware.name}, "
+            f"{'Up to' if scheduler.may_spare else 'About'} {time} on {cluster}, "
             f"and {size(disk)} of disk. Both are rough."
         )
         free = shutil.disk_usage(cache.store.local).free

@@ -114,7 +114,7 @@ def _answers(context: RunContext, fitted: Fitted, cut: Cut, lengths: Lengths) ->
             "from before adaptation. A file's name is its domain.",
             stderr=True,
         )
-    return corpus.answers(fitted.predict(context, windows, *limits))
+    return corpus.answers(fitted.predict(context, windows, limits))
 
 
 def _pretrained_reader(

@@ -12,7 +12,7 @@ from harness.cli.progress import Display
 from harness.cli.signals import stopping_on_signals
 from harness.cli.stale import staleness
 from harness.engine.cache import StageCache
-from harness.engine.cluster_info import find_cluster, start_executor
+from harness.engine.cluster_info import ClusterInfo, find_cluster, start_executor
 from harness.engine.resolve import Resolver
 from harness.engine.scheduler import Scheduler
 from harness.engine.unused import unused_notes
@@ -83,6 +83,8 @@ def run(
                     executor = scope.enter_context(
                         start_executor(scheduler, ledger, cluster, local)
                     )
+                ledger.write_manifest(scheduler.manifest)
+                say(_device_line(scheduler, cluster, local))
                 # A live display would draw over a debugger's prompt.
                 live = nullcontext() if local else display.live
 
@@ -103,6 +105,12 @@ def run(
         write_report(results)
     print_summary(results, console(quiet=quiet))
     return results
+
+
+def _device_line(scheduler: Scheduler, cluster: ClusterInfo, local: bool) -> str:
+    where = f"in this process, on {cluster.hardware.name}" if local else f"on {cluster}"
+    kernels = f", with {scheduler.kernels}" if scheduler.kernels else ""
+    return f"Running {where}, in {scheduler.manifest.hardware['precision']}{kernels}."
 
 
 def _dropped(ledger: Ledger, scheduler: Scheduler) -> int:

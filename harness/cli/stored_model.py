@@ -65,8 +65,8 @@ def open_run(results: Results, run: RunEntry, fitted: Fitted, exact: bool = Fals
             f"the weights of {run.run} were freed or are damaged. `harness run --weights` "
             "makes them again."
         )
-    precision = run.settings["precision"] if hardware.native_bf16 and not exact else "fp32"
-    here = {"precision": precision, "compile": False}
+    precision = hardware.native if hardware.native == run.settings["precision"] else "fp32"
+    here = {"precision": "fp32" if exact else precision, "compile": False}
     is_adapted = fitted.adapted or run.settings["train.mix_ood"]
     repeat = f", the first of {run.repeats} repeats" * (bool(fitted.adapted) and run.repeats > 1)
     say(f"Using {run.run}, {'adapted' if is_adapted else 'zero-shot'}{repeat}.", stderr=True)

@@ -14,6 +14,7 @@ from harness.engine.resources import Share
 from harness.engine.scheduler import ScheduledRun, Scheduler
 from harness.engine.worker import ProgressEvent, Task, execute
 from harness.errors import InputError
+from harness.model.hardware import PLAIN
 from harness.store.ledger import Ledger
 
 T = TypeVar("T")
@@ -41,15 +42,20 @@ class Executor:
     def _run(self) -> None:
         raise NotImplementedError
 
+    def _take(self, slots: int) -> ScheduledRun | None:
+        if run := self.scheduler.take(slots):
+            run.gpus = self.scheduler.shares.get(run.spec.config_id, self.share.gpus)
+        return run
+
     def _task(self, run: ScheduledRun) -> Task:
         cache = self.scheduler.cache
         self._log(run, "")
         return Task(
-            run=run.spec,
+            run=run.spec.within(self.scheduler.kernels or PLAIN),
             skipping=frozenset(stage.id for stage in run.missing if stage not in run.claimed),
             store=cache.store.uri,
             kept=cache.staleness.kept,
-            share=replace(self.share, gpus=run.gpus or self.share.gpus),
+            share=replace(self.share, gpus=run.gpus),
             checkpoint_seconds=self.scheduler.study.design.resources.checkpoint_seconds,
             report_seconds=self.report_seconds,
             log=self.ledger.log_path(run.entry.run).absolute(),
@@ -63,7 +69,7 @@ class Executor:
 
     def _finish(self, run: ScheduledRun, last: ProgressEvent) -> None:
         self._log(run, last.output + (f"{last.failure.text.rstrip()}\n" if last.failure else ""))
-        self.scheduler.finish(run, last, self.share.gpus)
+        self.scheduler.finish(run, last)
 
     def _log(self, run: ScheduledRun, text: str) -> None:
         path = self.ledger.log_path(run.entry.run)
@@ -91,7 +97,7 @@ class LocalExecutor(Executor):
             scope.callback(pa.set_cpu_count, pa.cpu_count())
             scope.callback(ended.set)
             threading.Thread(target=self._watch, args=(ended,), daemon=True).start()
-            while not self.stopping and (run := self.scheduler.take(1)):
+            while not self.stopping and (run := self._take(1)):
                 last = execute(self._task(run), partial(self._show, run), lambda: self.stopping)
                 self._finish(run, last)
 

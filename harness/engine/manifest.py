@@ -19,9 +19,12 @@ def new_manifest(
 ) -> Manifest:
     """`specs` has one for each arm. The folder's earlier looks carry over."""
     study, store, hardware = resolver.study, resolver.cache.store, resolver.hardware
-    design, history = study.design, {}
+    design, history, kept = study.design, {}, {}
     with suppress(InputError):  # The folder is new.
-        history = ledger.manifest().history_after(ledger.entries()[0])
+        earlier = ledger.manifest()
+        history = earlier.history_after(ledger.entries()[0])
+        if hardware.device == "cuda" and "kernels" in earlier.hardware:
+            kept = {"kernels": earlier.hardware["kernels"]}
     return Manifest(
         name=study.name,
         question=design.question,
@@ -49,5 +52,6 @@ def new_manifest(
             "device": hardware.device,
             "name": hardware.name,
             "precision": ", ".join(sorted({spec.settings.precision for spec in specs})),
+            **kept,
         },
     )

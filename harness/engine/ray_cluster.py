@@ -3,35 +3,34 @@
 import logging
 import os
 import secrets
+import site
 import socket
 import subprocess
 import sys
 import tempfile
 import uuid
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import ray
-from ray._private import ray_constants, services
+from ray._private import ray_constants, services, state
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from harness.engine import ray_cleanup
-from harness.engine.resources import Node, heaviest, measure_footprint
+from harness.engine.resources import Node
 from harness.errors import InputError, last_line
 from harness.model.hardware import Hardware, detect
 from harness.stages.code import package_fingerprint
-from harness.stages.run_spec import RunSpec
 from harness.store.store import Store
 
+T = TypeVar("T")
 _LONGEST_RAY_FOLDER = 43  # Its sockets' paths have a limit.
-_MEASURING_SECONDS = 300
 _QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
@@ -61,6 +60,7 @@ def kept_local(home: Path) -> Iterator[None]:
     # Unless this file is in its HOME, Ray asks the clouds' metadata addresses who hosts it.
     (home / "ray_bootstrap_config.yaml").write_text("{}")
     variables = {"HOME": str(home), "HARNESS_USER_HOME": str(Path.home())}
+    variables["PYTHONUSERBASE"] = site.getuserbase()  # Where `pip install --user` put things.
     # Unless this is off, it listens on the address that faces the internet. It reads the variable
     # as it is imported, which has happened by now.
     variables[ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR] = "0"
@@ -149,21 +149,25 @@ def node_resources() -> list[Node]:
     return [node["Resources"] for node in _working_nodes()]
 
 
-def footprint(specs: list[RunSpec], store: Store) -> float:
-    """The part of a GPU's memory that a trial needs, measured on one of the cluster's own."""
-    measure = ray.remote(num_gpus=1, max_calls=1)(_measure)
-    measuring = measure.remote(heaviest(specs), store.uri)
+def on_a_node(with_gpu: bool, function: Callable[..., T], *given: object) -> T:
+    """Call the function in a process of its own, on a whole GPU if one is free."""
+
+    def call() -> T:
+        restore_home()
+        return function(*given)
+
+    free = ray.available_resources().get("GPU", 0)
+    # Others may hold a part of every GPU, and a whole one might never come free.
+    gpus = 0 if not with_gpu else 1 if free == ray.cluster_resources().get("GPU") else 1e-3
     try:
-        return float(ray.get(measuring, timeout=_MEASURING_SECONDS))
-    except RayError:
-        # Others may hold a part of every GPU. Half of one is a guess that a retry can correct.
-        ray.cancel(measuring, force=True)
-        return 0.4
+        found: T = ray.get(ray.remote(num_cpus=0, num_gpus=gpus, max_calls=1)(call).remote())
+    except RayError as error:
+        raise InputError(f"a worker cannot use its device: {_cause(error)}") from None
+    return found
 
 
-def _measure(specs: list[RunSpec], uri: str) -> float:
-    restore_home()
-    return measure_footprint(specs, Store(uri))
+def _cause(error: RayError) -> str:
+    return last_line(str(getattr(error, "cause", error)))
 
 
 def inspect_cluster(store: Store, use_gpus: bool) -> Hardware:
@@ -171,6 +175,11 @@ def inspect_cluster(store: Store, use_gpus: bool) -> Hardware:
     nodes = _working_nodes()
     if with_gpus := [node for node in nodes if use_gpus and node["Resources"].get("GPU")]:
         nodes = with_gpus
+    elif use_gpus and (state.state.get_max_resources_from_cluster_config() or {}).get("GPU"):
+        raise InputError(
+            "the Ray cluster can start nodes with GPUs, but none is up, so the study would train "
+            "on CPUs. Keep one such worker up, or set resources.gpus: 0."
+        )
     if not nodes:
         raise InputError("the Ray cluster has no node with a CPU to run on.")
     marker = f"scratch/visit-{uuid.uuid4().hex}"
@@ -191,15 +200,14 @@ def inspect_cluster(store: Store, use_gpus: bool) -> Hardware:
             try:
                 found.append(ray.get(answer))
             except RayError as error:
-                cause = last_line(str(getattr(error, "cause", error)))
                 raise InputError(
-                    f"the node {node['NodeManagerAddress']} cannot work: {cause}"
+                    f"the node {node['NodeManagerAddress']} cannot work: {_cause(error)}"
                 ) from None
     finally:
         store.delete(marker)
     if len({hardware.device for hardware in found}) > 1:
         raise InputError("some of the cluster's GPU nodes have a torch that cannot use CUDA.")
-    return replace(found[0], native_bf16=all(hardware.native_bf16 for hardware in found))
+    return max(found, key=lambda hardware: ("bf16", "fp16", "fp32").index(hardware.native))
 
 
 def _visit(uri: str, marker: str, code: str, use_gpu: bool) -> Hardware:

@@ -46,7 +46,7 @@ def run_trial(config: Config) -> None:
 
     def must_stop() -> bool:
         with suppress(OSError):  # Training does not need the store, so it outlasts an outage.
-            return open_store(task.store).read(config["stop_file"]) is not None
+            return open_store(task.store).read_once(config["stop_file"]) is not None
         return False
 
     restore_home()
@@ -62,6 +62,10 @@ class RayExecutor(Executor, Searcher):
         self._store, self._stop_file = scheduler.cache.store, f"scratch/stop-{uuid.uuid4().hex}"
         self._runs: dict[str, ScheduledRun] = {}
         self._failures: dict[str, Failure] = {}
+        self._next: ScheduledRun | None = None
+        """It waits for room, and no smaller trial may pass it."""
+        self._unplaced: str | None = None
+        """A trial with a larger share, for which Ray has yet to find one GPU with room."""
         self._slots, self._counted = 1, -float("inf")
 
     def stop(self) -> None:
@@ -71,11 +75,14 @@ class RayExecutor(Executor, Searcher):
                 self._store.write(self._stop_file, "")
 
     def suggest(self, trial_id: str) -> Any:
-        run = None
-        if not self.stopping and len(self._runs) < self._count_slots():
-            run = self._guarded(lambda: self.scheduler.take(self._slots))
-        if run is None:
-            return Searcher.FINISHED if self.stopping or self.scheduler.finished else None
+        if not (self.stopping or self._next or self._unplaced) and self._has_room(self.share.gpus):
+            self._next = self._guarded(lambda: self._take(self._slots))
+        if self.stopping or self.scheduler.finished:
+            return Searcher.FINISHED
+        if not ((run := self._next) and self._has_room(run.gpus)):
+            return None
+        self._next = None
+        self._unplaced = trial_id if run.gpus > self.share.gpus else None
         if not (task := self._guarded(lambda: self._task(run))):
             return Searcher.FINISHED
         self._runs[trial_id] = run
@@ -84,6 +91,7 @@ class RayExecutor(Executor, Searcher):
 
     def on_trial_result(self, trial_id: str, result: Config) -> None:
         event = pickle.loads(result["event"])
+        self._placed(trial_id)
         self._guarded(lambda: self._hear(self._runs[trial_id], event))
         if event.failure:
             self._failures[trial_id] = event.failure
@@ -92,6 +100,7 @@ class RayExecutor(Executor, Searcher):
         self, trial_id: str, result: Config | None = None, error: bool = False
     ) -> None:
         run = self._runs.pop(trial_id)
+        self._placed(trial_id)
         if result and not error:
             last = pickle.loads(result["event"])
         else:
@@ -103,6 +112,16 @@ class RayExecutor(Executor, Searcher):
 
     def save(self, checkpoint_path: str) -> None:
         """Tune's snapshot of the searcher is never read."""
+
+    def _placed(self, trial_id: str) -> None:
+        if self._unplaced == trial_id:
+            self._unplaced = None
+
+    def _has_room(self, gpus: float) -> bool:
+        """Trials are admitted by the sum of their shares."""
+        shares = [gpus, *(run.gpus for run in self._runs.values())]
+        slots = sum(shares) / self.share.gpus if self.share.gpus else len(shares)
+        return round(slots, 2) <= self._count_slots() or not self._runs
 
     def _count_slots(self) -> int:
         """Counted again now and then, since nodes come and go."""

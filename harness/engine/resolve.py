@@ -10,6 +10,7 @@ from harness.engine import checks
 from harness.engine.cache import StageCache
 from harness.engine.data_summary import caveats_of, summarise
 from harness.engine.dependencies import dependency_files, named_weights
+from harness.engine.kernels import choose_precision, possible_kernels
 from harness.errors import InputError, unknown
 from harness.methods.dependencies import TrainedArm
 from harness.methods.registry import imports_of
@@ -75,14 +76,15 @@ class Resolver:
             self._inputs[key] = self._prepare(config)
         inputs = self._inputs[key]
         checks.check_fit(config, inputs)
-        precision = self.hardware.precision(settings.precision)
-        compiles = settings.compile and self.hardware.device == "cuda"
-        if compiles and precision != "bf16":
-            raise InputError("compile needs bf16, since flash attention has no fp32 form.")
+        precision = choose_precision(config, self.hardware)
+        kernels = possible_kernels(config, self.hardware, precision)
+        compiles = bool(settings.compile and kernels.compiled)
         adapt = _adaptation(config, inputs)
         settings = replace(settings, precision=precision, compile=compiles, adapt=adapt)
         config = replace(config, settings=settings)
-        run = RunSpec(arm, config, inputs, self.hardware.device, with_weights=self._weights)
+        run = RunSpec(
+            arm, config, inputs, self.hardware.device, with_weights=self._weights, kernels=kernels
+        )
         summary, layers = self._summary(key, run), inputs.encoder.metadata.layers
         config.method.check(config.method_options(), summary.training_domains, layers)
         return self._with_dependencies(replace(run, summary=summary), needed_by)

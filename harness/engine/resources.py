@@ -1,5 +1,6 @@
 """How much of the machines each trial gets."""
 
+import gc
 import math
 import os
 from contextlib import suppress
@@ -22,7 +23,7 @@ Node = dict[str, float]
 """A machine's `CPU` and `GPU` counts, and its `memory` in bytes."""
 
 _CGROUP = Path("/sys/fs/cgroup")
-_MOST_TRIALS_A_GPU = 8
+_MOST_TRIALS_A_GPU = 3
 _CUDA_CONTEXT_BYTES = 800 << 20
 
 
@@ -65,7 +66,7 @@ def choose_share(
     asked: Resources, nodes: list[Node], runs: int, footprint: float | None, memory: float = 1
 ) -> Share:
     """`footprint` is the part of a GPU's memory that a trial needs, or None without GPUs.
-    `memory` is the bytes that it needs on a CPU.
+    `memory` is the bytes that it needs of the host.
 
     `runs` counts the whole study, not what is left of it: a resumed study must get the same
     threads, since their number changes the last bits of a result.
@@ -74,7 +75,12 @@ def choose_share(
     if footprint is not None:
         with_gpus = [node for node in nodes if node.get("GPU")]
         fit = math.floor(0.9 / footprint)
-        fed = min(int(node["CPU"] // (asked.cpus or 1) // node["GPU"]) for node in with_gpus)
+        hosted = [
+            min(n["CPU"] // (asked.cpus or 1), n.get("memory", 1e18) // memory) for n in with_gpus
+        ]
+        fed = min(
+            int(trials // node["GPU"]) for trials, node in zip(hosted, with_gpus, strict=True)
+        )
         needed = math.ceil(at_once / sum(node["GPU"] for node in with_gpus))
         # Ray counts in ten-thousandths.
         gpus = math.floor(1e4 / max(min(fit, fed, needed, _MOST_TRIALS_A_GPU), 1)) / 1e4
@@ -88,9 +94,11 @@ def choose_share(
     return Share(min(max(idle, crowded), sizes[0]), 0)
 
 
-def cpu_memory(spec: RunSpec) -> float:
-    """Roughly the bytes that a run takes on a CPU: its libraries, weights and activations."""
+def host_memory(spec: RunSpec) -> float:
+    """Roughly the bytes that a run takes of the host: its libraries, weights and activations."""
     model, settings = spec.inputs.encoder.metadata, spec.settings
+    if spec.device == "cuda":  # Copies of the weights pass through it, in checkpoints too.
+        return 2.5e9 + 16 * model.parameters
     length = settings.windows.length
     per_token = model.layers * (80 * model.width + 12 * model.heads * length)
     weights = (28 if settings.train.average else 24) * model.parameters
@@ -114,6 +122,7 @@ def heaviest(specs: list[RunSpec]) -> list[RunSpec]:
             settings.train.batch_size,
             settings.windows.length,
             settings.precision,
+            spec.kernels,
         ]
         sizes += settings.head, settings.head_width, settings.head_depth, settings.train.average > 0
         sizes += (value for value in spec.config.options.values() if isinstance(value, int | str))
@@ -136,6 +145,7 @@ def measure_footprint(specs: list[RunSpec], store: Store) -> float:
     """The largest part of this GPU's memory that any of the specs needs."""
     peak = 0
     for spec in specs:
+        gc.collect()
         torch.cuda.empty_cache()
         torch.cuda.reset_peak_memory_stats()
         try:

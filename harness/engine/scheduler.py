@@ -13,6 +13,7 @@ from harness.engine.seed_plan import SeedPlan
 from harness.engine.selection import selection
 from harness.engine.unused import check_varied
 from harness.engine.worker import ProgressEvent
+from harness.model.hardware import Kernels
 from harness.notes import note
 from harness.search.seed_search import Candidate
 from harness.stages.run_spec import RunResult, RunSpec
@@ -33,8 +34,8 @@ class ScheduledRun:
     claimed: list[AnyStage] = field(default_factory=list)
     """Those of `missing` that its running task computes."""
     failures: list[Failure] = field(default_factory=list)
-    gpus: float | None = None
-    """A share of its own, after it ran out of memory."""
+    gpus: float = 0
+    """The part of a GPU that its running task has."""
     reused: bool = True
 
 
@@ -59,6 +60,10 @@ class Scheduler:
         firsts = [specs[0] for specs in self.specs.values()]
         self._manifest = new_manifest(resolver, firsts, self.selection, ledger)
         self.callback, self.stopping = StudyCallback(), False
+        self.kernels: Kernels | None = None
+        """Chosen once a GPU has been checked."""
+        self.shares: dict[str, float] = {}
+        """By configuration, a larger part of a GPU, after one of its runs ran out of memory."""
         self.entries: dict[object, Entry] = {}
         self.statuses: Counter[str] = Counter()
         self.queue: deque[ScheduledRun] = deque()
@@ -97,7 +102,14 @@ class Scheduler:
     @property
     def manifest(self) -> Manifest:
         """With what has been noted and decided so far."""
-        known = {"caveats": tuple(self._caveats), "kept": self.cache.staleness.kept}
+        hardware = self._manifest.hardware | (
+            {"kernels": str(self.kernels)} if self.kernels else {}
+        )
+        known = {
+            "caveats": tuple(self._caveats),
+            "kept": self.cache.staleness.kept,
+            "hardware": hardware,
+        }
         return self._manifest.model_copy(update=known)
 
     def prime(self) -> None:
@@ -119,12 +131,12 @@ class Scheduler:
         self.stored.update(event.stored)
         self._wake(event.stored)
 
-    def finish(self, run: ScheduledRun, last: ProgressEvent, gpus: float = 0) -> None:
-        """Take a task's last event. `gpus` is the share that a task has by default."""
+    def finish(self, run: ScheduledRun, last: ProgressEvent) -> None:
+        """Take a task's last event."""
         self.hear(run, last)
         self._release(run)
         result, failure = last.result, None if self.stopping else last.failure
-        if failure and not self._retries(run, failure, run.gpus or gpus):
+        if failure and not self._retries(run, failure):
             result = RunResult("failed", error=failure.text)
         run.reused &= bool(result and result.reused)
         if result and result.status != "pending":
@@ -169,13 +181,15 @@ class Scheduler:
         self.queue.appendleft(run)
         self._record(run, RunResult("pending"))
 
-    def _retries(self, run: ScheduledRun, failure: Failure, gpus: float) -> bool:
+    def _retries(self, run: ScheduledRun, failure: Failure) -> bool:
         if failure.kind == "disk full":
             self._put_back(run)
             raise OSError(f"no space is left for the store {self.cache.store.uri}")
         why, tries_left = failure.summary, self.study.design.resources.retries - len(run.failures)
-        if failure.kind == "out of memory" and (larger := larger_share(gpus)):
-            run.gpus, why = larger, f"out of memory, so it gets {larger:.2g} of a GPU"
+        if failure.kind == "out of memory" and (larger := larger_share(run.gpus)):
+            config = run.spec.config_id
+            self.shares[config] = max(larger, self.shares.get(config, 0))
+            why = f"out of memory, so it gets {self.shares[config]:.2g} of a GPU"
         elif tries_left and failure.may_pass(run.failures):
             run.failures.append(failure)
         else:

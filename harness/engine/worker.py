@@ -118,8 +118,6 @@ def execute(
             _compute(task, reporter)
         last = replace(reporter.event, output=log.unsent())
     if task.run.device == "cuda":
-        if task.run.settings.compile:  # Its graphs hold on to this run's weights.
-            torch.compiler.reset()
         gc.collect()
         torch.cuda.empty_cache()
     return last

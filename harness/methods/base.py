@@ -102,14 +102,22 @@ class Method(nn.Module):
 
     def backward(self, batch: Batch, step: int) -> Losses:
         """Encode the batch, and add the gradients of its losses to the parameters'."""
-        encoder = self.setup.model.encoder
-        with encoder.autocast():
-            losses = self.losses(batch, encoder(batch), step)
+        model = self.setup.model
+        with model.encoder.autocast():
+            losses = self.losses(batch, model.encoder(batch), step)
         if not isinstance(losses, Losses):
             raise TypeError(f"losses must return Losses(objective, qa), not {losses!r:.40}")
         # The objective and the method's own losses reach disjoint parameters.
-        sum(losses.own.values(), losses.objective).backward()
+        total = sum(losses.own.values(), losses.objective)
+        if model.loss_scale:
+            model.loss_scale.backward(total)
+        else:
+            total.backward()
         return losses
+
+    @classmethod
+    def has_own_passes(cls) -> bool:
+        return cls.update is not Method.update or cls.backward is not Method.backward
 
     def transform_batch(self, batch: Batch, step: int) -> Batch:
         """The batch that `update` gets."""

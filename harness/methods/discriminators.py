@@ -212,8 +212,7 @@ class Probed(Method):
         return replace(losses, own=losses.own | self._probe_losses(batch, layers, step))
 
     def update(self, batch: Batch, step: int, optimiser: Optimizer) -> Losses:
-        kind = type(self.method)
-        if kind.update is Method.update and kind.backward is Method.backward:
+        if not self.method.has_own_passes():
             return super().update(batch, step, optimiser)
         # The method's own passes are out of reach, so the probes take a step of their own.
         losses = self.method.update(batch, step, optimiser)

@@ -1,8 +1,9 @@
 """MAML over domains, in which only the span head adapts in the inner loop."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -11,7 +12,7 @@ from torch import Tensor
 from torch.func import functional_call
 
 from harness.methods.base import ExtraWork, Losses, Method, Setup
-from harness.model.batch import Batch, Layout, in_batches, with_filler
+from harness.model.batch import Batch, Layout, in_batches, upload, with_filler
 from harness.model.model import QAModel, SpanHead, evaluating, span_loss
 from harness.model.streams import stream
 from harness.model.windows import Ints, Windows
@@ -34,29 +35,49 @@ class MamlOptions:
 
 
 class Features:
-    """Encoded windows, on which a head can be scored without running the encoder again.
+    """Sets of encoded windows, one a domain, on which heads are scored without the encoder.
 
     A `support` set is read many times and never decoded, so it takes autocast's precision.
     """
 
-    def __init__(self, windows: Iterable[Encoded], support: bool = True) -> None:
-        _, states, labels = zip(*windows, strict=True)
-        self._low_precision = support and torch.is_autocast_enabled(states[0].device.type)
-        if self._low_precision:
-            states = tuple(window.bfloat16() for window in states)
-        self.states, self.labels = with_filler(torch.cat(states)), torch.stack(labels)
-        self.layout = Layout([len(window) for window in states], self.states.device)
+    def __init__(
+        self, states: Tensor, labels: Tensor, lengths: list[list[int]], support: bool = True
+    ) -> None:
+        """states [T, width] and labels [B, 2] of windows that have these lengths, set by set."""
+        self._low_precision = support and torch.is_autocast_enabled(states.device.type)
+        self.labels, self.sizes = labels, list(map(len, lengths))
+        self.layout = Layout(list(chain(*lengths)), states.device)
+        self._tokens = list(map(sum, lengths))
+        states = _as_autocast(states) if support else states
+        self.states = [with_filler(own) for own in states.split(self._tokens)]
 
     @classmethod
-    def encode(cls, model: QAModel, windows: Windows) -> "Features":
-        with evaluating(model):
-            batches = in_batches(windows, model.device)
-            return cls(w for batch in batches for w in by_window(batch, model.encoder(batch)[-1]))
+    def of(cls, sets: list[list[Encoded]], support: bool = True) -> "Features":
+        _, states, labels = zip(*chain(*sets), strict=True)
+        lengths = [[len(states) for _, states, _ in windows] for windows in sets]
+        return cls(torch.cat(states), torch.stack(labels), lengths, support)
 
-    def losses(self, head: SpanHead, weights: Weights) -> Tensor:
-        """[B] each window's L_QA under a head with these weights."""
-        logits = functional_call(head, weights, (self.states, self._low_precision))
-        return span_loss(logits[: self.layout.tokens], self.layout, self.labels)
+    @classmethod
+    def encode(cls, model: QAModel, windows: Windows, sets: list[Ints]) -> "Features":
+        """The sets are rows of `windows`."""
+        whole = Batch(windows[np.concatenate(sets)], model.device)
+        with evaluating(model):
+            batches = in_batches(whole.windows, model.device)
+            states = torch.cat([_as_autocast(model.encoder(batch)[-1]) for batch in batches])
+        return cls(states, whole.labels, [windows.lengths[rows].tolist() for rows in sets])
+
+    def losses(self, head: SpanHead, weights: list[Weights]) -> Tensor:
+        """[B] each window's L_QA under a head with its set's weights."""
+        logits = [
+            functional_call(head, own, (states, self._low_precision))[:tokens]
+            for own, states, tokens in zip(weights, self.states, self._tokens, strict=True)
+        ]
+        return span_loss(torch.cat(logits), self.layout, self.labels)
+
+
+def _as_autocast(states: Tensor) -> Tensor:
+    kind = states.device.type
+    return states.to(torch.get_autocast_dtype(kind)) if torch.is_autocast_enabled(kind) else states
 
 
 def by_window(batch: Batch, states: Tensor) -> list[Encoded]:
@@ -66,18 +87,27 @@ def by_window(batch: Batch, states: Tensor) -> list[Encoded]:
 
 def inner_loop(
     head: SpanHead, support: Features, steps: int, lr: float, second_order: bool = False
-) -> Weights:
-    """The head's weights after SGD on the support set. The head itself does not change.
+) -> list[Weights]:
+    """For each support set, the head's weights after SGD on it. The head itself does not change.
 
-    The result stays a function of the shared head. To first order, each step's gradient counts
+    The results stay functions of the shared head. To first order, each step's gradient counts
     as a constant.
     """
-    weights: Weights = dict(head.named_parameters())
+    names, shared = zip(*head.named_parameters(), strict=True)
+    weights: Sequence[Tensor] = [weight.view_as(weight) for _ in support.sizes for weight in shared]
+
+    def by_set() -> list[Weights]:
+        starts = range(0, len(weights), len(names))
+        return [dict(zip(names, weights[start:], strict=False)) for start in starts]
+
+    # The sets share no weights, so one pass over the sum of their mean losses serves them all.
+    size = upload(np.repeat(support.sizes, support.sizes), support.labels.device)
+    share = 1 / size.to(shared[0].dtype)
     for _ in range(steps):
-        loss = support.losses(head, weights).mean()
-        gradients = torch.autograd.grad(loss, list(weights.values()), create_graph=second_order)
-        weights = {n: w - lr * g for (n, w), g in zip(weights.items(), gradients, strict=True)}
-    return weights
+        losses = support.losses(head, by_set())
+        gradients = torch.autograd.grad(losses, weights, share, create_graph=second_order)
+        weights = torch._foreach_add(list(weights), gradients, alpha=-lr)
+    return by_set()
 
 
 class Maml(Method):
@@ -98,38 +128,43 @@ class Maml(Method):
 
     def losses(self, batch: Batch, layers: list[Tensor], step: int) -> Losses:
         head, options = self.setup.model.head, self.options
-        encoded = by_window(batch, layers[-1])
-        query_losses = []
-        for domain in np.unique(batch.windows.domain).tolist():
-            rows = np.flatnonzero(batch.windows.domain == domain)
-            queries = [encoded[row] for row in rows]
-            weights: Weights = dict(head.named_parameters())
-            if options.inner_steps and (
-                support := self.support(domain, batch.windows.question[rows], step)
-            ):
-                weights = inner_loop(
-                    head, support, options.inner_steps, options.inner_lr, options.second_order
-                )
-            query_losses.append(Features(queries, support=False).losses(head, weights))
-            if options.support == "recycled":
-                self._recent[domain].extend((q, h.detach().clone(), y) for q, h, y in queries)
-        qa = torch.cat(query_losses).mean()
+        queries: dict[int, list[Encoded]] = {
+            d: [] for d in np.unique(batch.windows.domain).tolist()
+        }
+        for domain, window in zip(batch.windows.domain, by_window(batch, layers[-1]), strict=True):
+            queries[domain].append(window)
+        weights: dict[int, Weights] = {domain: dict(head.named_parameters()) for domain in queries}
+        asked = {domain: [question for question, _, _ in own] for domain, own in queries.items()}
+        domains, support = self.support(asked, step) if options.inner_steps else ([], None)
+        if support:
+            schedule = options.inner_steps, options.inner_lr, options.second_order
+            weights.update(zip(domains, inner_loop(head, support, *schedule), strict=True))
+        query = Features.of(list(queries.values()), support=False)
+        qa = query.losses(head, list(weights.values())).mean()
+        if options.support == "recycled":
+            for domain, own in queries.items():
+                self._recent[domain].extend((q, h.detach().clone(), y) for q, h, y in own)
         return Losses(objective=qa, qa=qa)
 
-    def support(self, domain: int, queries: Ints, step: int) -> Features | None:
-        """Windows of the domain's other questions, encoded once. None if there are none."""
+    def support(self, asked: dict[int, list[int]], step: int) -> tuple[list[int], Features | None]:
+        """The domains that have windows of other questions than those asked, and those windows."""
         if self.options.support == "recycled":
-            asked = set(queries.tolist())
-            recent = [window for window in self._recent[domain] if window[0] not in asked]
-            return Features(recent) if recent else None
-        windows, pool = self.setup.windows, self._pools[domain]
-        others = pool[~np.isin(windows.question[pool], queries)]
-        if not len(others):
-            return None
-        # Seeded by name, so that a domain's draw does not depend on its place among the others.
-        draws = stream(self.setup.seed, f"support {windows.tokens.domains[domain]}", step)
-        drawn = draws.choice(others, min(self.options.support_size, len(others)), replace=False)
-        return Features.encode(self.setup.model, windows[drawn])
+            recent = {
+                domain: others
+                for domain, questions in asked.items()
+                if (others := [w for w in self._recent[domain] if w[0] not in questions])
+            }
+            return list(recent), Features.of(list(recent.values())) if recent else None
+        windows, drawn = self.setup.windows, {}
+        for domain, questions in asked.items():
+            pool = self._pools[domain]
+            if len(rows := pool[~np.isin(windows.question[pool], questions)]):
+                # Seeded by name, so that a draw does not depend on the domain's place.
+                draws = stream(self.setup.seed, f"support {windows.tokens.domains[domain]}", step)
+                size = min(self.options.support_size, len(rows))
+                drawn[domain] = draws.choice(rows, size, replace=False)
+        sets = list(drawn.values())
+        return list(drawn), Features.encode(self.setup.model, windows, sets) if sets else None
 
     def get_extra_state(self) -> list[list[Encoded]]:
         return [list(recent) for recent in self._recent]

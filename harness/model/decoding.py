@@ -1,10 +1,13 @@
 """From logits to each question's best span."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.func import functional_call
 from torch.nn.functional import max_pool1d, pad
 
 from harness.model.batch import Batch, in_batches, upload
@@ -12,6 +15,7 @@ from harness.model.encoder import PretrainedQA
 from harness.model.model import QAModel, evaluating
 from harness.model.windows import Ints, Windows
 
+T = TypeVar("T")
 LONGEST_ANSWER = 30
 Tick = Callable[[int], None]
 """Told how many tokens were just processed. It may raise to stop the work."""
@@ -45,16 +49,51 @@ def predict_spans(
     tick: Tick = lambda tokens: None,
 ) -> Ints:
     """[Q, 2] each question's first and last answer token in its passage, or -1 if it has none."""
-    answers = np.full((len(windows.tokens.passage), 2), -1)
-    if not len(windows):
-        return answers
+    return _decode(model, [model], lambda batch: batch, windows, (shortest, longest), tick)[0]
+
+
+def predict_with_heads(
+    model: QAModel,
+    heads: Sequence[dict[str, Tensor]],
+    windows: Windows,
+    limits: tuple[int, int],
+    tick: Tick,
+) -> list[Ints]:
+    """As `predict_spans` under each of these weights for the head, but encoding only once."""
+
+    def logits(weights: dict[str, Tensor], states: Tensor) -> Tensor:
+        with model.encoder.autocast():
+            found: Tensor = functional_call(model.head, weights, (states,))
+        return found
+
+    readers = [partial(logits, weights) for weights in heads]
+    return _decode(model, readers, lambda batch: model.encoder(batch)[-1], windows, limits, tick)
+
+
+def _decode(
+    model: QAModel | PretrainedQA,
+    readers: Sequence[Callable[[T], Tensor]],
+    encode: Callable[[Batch], T],
+    windows: Windows,
+    limits: tuple[int, int],
+    tick: Tick,
+) -> list[Ints]:
     # Neighbours of like length waste the least wherever a batch is padded.
     windows = windows[np.argsort(windows.lengths, kind="stable")]
-    found = []
+    found: list[list[tuple[Tensor, Tensor]]] = [[] for _ in readers]
     with evaluating(model):
         for batch in in_batches(windows, model.device):
-            found.append(best_spans(model(batch), batch, shortest, longest))
+            encoded = encode(batch)
+            for own, read in zip(found, readers, strict=True):
+                own.append(best_spans(read(encoded), batch, *limits))
             tick(batch.layout.tokens)
+    return [_best_of_windows(windows, own) for own in found]
+
+
+def _best_of_windows(windows: Windows, found: list[tuple[Tensor, Tensor]]) -> Ints:
+    answers = np.full((len(windows.tokens.passage), 2), -1)
+    if not found:
+        return answers
     scores, spans = (torch.cat(column).cpu().numpy() for column in zip(*found, strict=True))
     spans += (windows.first - windows.context_start)[:, None]
     ranked = np.lexsort((windows.first, -scores, windows.question))

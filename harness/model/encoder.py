@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor, nn
 
+from harness.model.attention import without_cudnn
 from harness.model.batch import Batch, upload
 from harness.model.dropout import Dropout
-from harness.model.families import ATTENTION_DROPOUTS, HIDDEN_DROPOUTS, further_inputs, new_neck
-from harness.model.hardware import CPU
-from harness.model.layers import Layer, layers_of, run_compiled, run_layers
+from harness.model.families import further_inputs, new_neck, set_dropout, span_layer, stack_of
+from harness.model.hardware import CPU, DTYPES, PLAIN, Kernels
+from harness.model.layers import Stack
 from harness.model.streams import seeded
 from harness.model.structure import Structure
 
@@ -44,19 +45,18 @@ class LayerNorm(nn.LayerNorm):
     """On a CPU, torch's sums its weights' gradients in its input's precision: bf16 ruins them."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return super().forward(input.float() if input.dtype == torch.bfloat16 else input)
+        return super().forward(input.float() if input.element_size() == 2 else input)
 
 
 class Unpadded(nn.Module):
     """Runs a transformers model on a `Batch`, and gives its outputs as one row a token.
 
-    A model that has no `layers` runs its own forward pass, padded to the batch's longest window.
-    `compiled` is for one that has them, on a GPU and in bf16.
+    A model that has no `stack` runs its own forward pass, padded to the batch's longest window.
     """
 
-    def __init__(self, model: Any, precision: str = "fp32", compiled: bool = False) -> None:
+    def __init__(self, model: Any, precision: str = "fp32", kernels: Kernels = PLAIN) -> None:
         super().__init__()
-        self.model, self.precision, self.compiled = model, precision, compiled
+        self.model, self.precision, self.kernels = model, precision, kernels
         takes_segments = "token_type_ids" in inspect.signature(model.forward).parameters
         self.has_segments = takes_segments and getattr(model.config, "type_vocab_size", 2) > 1
         for parent in list(model.modules()):
@@ -65,44 +65,43 @@ class Unpadded(nn.Module):
                     setattr(parent, name, Dropout(child.p).train(child.training))
                 elif type(child) is nn.LayerNorm:
                     child.__class__ = LayerNorm
-        self._as_loaded = model, Structure(model), layers_of(model.base_model)
+        self._as_loaded = model, Structure(model), stack_of(model.base_model)
 
     @property
-    def layers(self) -> tuple[Layer, ...]:
-        """Empty for an unknown family, or once a method has changed more than linear layers."""
-        model, structure, layers = self._as_loaded
-        if not layers or self.model is not model:
-            return ()
+    def stack(self) -> Stack | None:
+        """None for an unknown family, or once a method has changed more than linear layers."""
+        model, structure, stack = self._as_loaded
+        if not stack or self.model is not model:
+            return None
         changed = structure.changed()
         if not all(isinstance(module, nn.Linear) for module in changed):
-            return ()
-        return layers_of(model.base_model) if changed else layers
+            return None
+        return stack_of(model.base_model) if changed else stack
 
     @property
     def device(self) -> torch.device:
         return torch.device(self.model.device)
 
     def autocast(self) -> torch.autocast:
-        enabled = self.precision == "bf16"
-        return torch.autocast(self.device.type, torch.bfloat16, enabled, cache_enabled=False)
+        dtype = DTYPES.get(self.precision)
+        return torch.autocast(self.device.type, dtype, dtype is not None, cache_enabled=False)
 
-    def packed(self, batch: Batch, layers: tuple[Layer, ...]) -> list[Tensor]:
+    def packed(self, batch: Batch, stack: Stack) -> list[Tensor]:
         """The embeddings, then each layer's states: [T, width] each."""
         positions = upload(batch.layout.positions + first_position(self.model), batch.device)
         inputs = {name: row[None] for name, row in self._inputs(batch).items()}
-        embedded = self.model.base_model.embeddings(**inputs, position_ids=positions[None])[0]
-        given = layers, embedded, batch.layout, self.model.training
+        with torch.autocast(batch.device.type, enabled=False):
+            embedded = stack.embed(**inputs, position_ids=positions[None]).squeeze(0)
         with self.autocast():
-            if self.compiled:
-                return [embedded, *run_compiled(*given, longest_input(self.model))]
-            return [embedded, *run_layers(*given)]
+            given = positions, batch.layout, self.model.training, self.kernels
+            return [embedded, *stack.run(embedded, *given)]
 
     def padded(self, batch: Batch, **options: object) -> Any:
         """The model's own output, whose tensors are [B, L, ...]."""
         rows = self._inputs(batch) | further_inputs(self.model.config, batch)
         fills = {"input_ids": self.model.config.pad_token_id or 0}
         inputs = {name: batch.layout.pad(row, fills.get(name, 0)) for name, row in rows.items()}
-        with self.autocast():
+        with self.autocast(), without_cudnn():
             return self.model(**inputs, attention_mask=batch.layout.mask.long(), **options)
 
     def _inputs(self, batch: Batch) -> dict[str, Tensor]:
@@ -111,8 +110,8 @@ class Unpadded(nn.Module):
 
 
 class Encoder(Unpadded):
-    def __init__(self, model: Any, precision: str = "fp32", compiled: bool = False) -> None:
-        super().__init__(model, precision, compiled)
+    def __init__(self, model: Any, precision: str = "fp32", kernels: Kernels = PLAIN) -> None:
+        super().__init__(model, precision, kernels)
         self.neck = new_neck(model.config)
 
     @classmethod
@@ -122,20 +121,16 @@ class Encoder(Unpadded):
         precision: str = "fp32",
         dropout: float = 0.1,
         attention_dropout: float | None = None,
-        compiled: bool = False,
     ) -> "Encoder":
         # Importing transformers' models takes seconds, which planning a study should not pay.
         from transformers import AutoConfig, AutoModel
 
         config = AutoConfig.from_pretrained(folder)
-        attention = dropout if attention_dropout is None else attention_dropout
-        rates = dict.fromkeys(HIDDEN_DROPOUTS, dropout)
-        rates |= dict.fromkeys(ATTENTION_DROPOUTS, attention)
-        config.update({name: rate for name, rate in rates.items() if hasattr(config, name)})
+        set_dropout(config, dropout, dropout if attention_dropout is None else attention_dropout)
         model = AutoModel.from_pretrained(folder, config=config, dtype=torch.float32)
         if hasattr(model, "pooler"):
             model.pooler = None
-        return cls(model, precision, compiled)
+        return cls(model, precision)
 
     @property
     def width(self) -> int:
@@ -143,11 +138,12 @@ class Encoder(Unpadded):
 
     def forward(self, batch: Batch) -> list[Tensor]:
         """The embeddings, then each layer's states: [T, width] each."""
-        if layers := self.layers:
-            return self.packed(batch, layers)
-        output = self.padded(batch, output_hidden_states=True)
-        padded = *output.hidden_states[:-1], output.last_hidden_state
-        *states, last = map(batch.layout.unpad, padded)
+        if stack := self.stack:
+            *states, last = self.packed(batch, stack)
+        else:
+            output = self.padded(batch, output_hidden_states=True)
+            padded = *output.hidden_states[:-1], output.last_hidden_state
+            *states, last = map(batch.layout.unpad, padded)
         with torch.autocast(self.device.type, enabled=False):
             return [*states, self.neck(last.float()) if self.neck else last]
 
@@ -167,8 +163,8 @@ class PretrainedQA(Unpadded):
 
     def forward(self, batch: Batch) -> Tensor:
         """[T, 2] start and end logits."""
-        if layers := self.layers:
-            logits: Tensor = self.model.qa_outputs(self.packed(batch, layers)[-1].float())
-            return logits
+        if (stack := self.stack) and (layer := span_layer(self.model)):
+            states = self.packed(batch, stack)[-1].float()
+            return layer.forward(getattr(self.model, "head", nn.Identity())(states))
         output = self.padded(batch)
         return batch.layout.unpad(torch.stack([output.start_logits, output.end_logits], -1)).float()

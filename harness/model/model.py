@@ -1,6 +1,6 @@
 """The QA model: an encoder, a span head, and L_QA."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import pairwise
 from weakref import ref
@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from harness.model.batch import Batch, Layout, with_filler
 from harness.model.encoder import Encoder
 from harness.model.hardware import CPU
+from harness.model.loss_scale import LossScale
 from harness.model.streams import seeded
 
 
@@ -45,12 +46,18 @@ class QAModel(nn.Module):
         self.encoder = encoder
         self.attached: ref[nn.Module] | None = None
         """A weak reference to a method whose own modules the model calls."""
+        self.loss_scale: LossScale | None = None
+        """Set for training in fp16."""
         with seeded(seed, "head", device=CPU):
             self.head = SpanHead(encoder.width, hidden)
 
     @property
     def device(self) -> torch.device:
         return self.encoder.device
+
+    def scale_losses(self, parameters: Iterable[nn.Parameter]) -> None:
+        """Get ready to train these, which in fp16 needs loss scaling."""
+        self.loss_scale = LossScale(parameters) if self.encoder.precision == "fp16" else None
 
     def forward(self, batch: Batch) -> Tensor:
         """[T, 2] start and end logits."""

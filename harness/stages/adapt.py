@@ -15,6 +15,7 @@ from harness.stages.cost import Prices, Work
 from harness.stages.keys import keyed
 from harness.stages.stage import Correction, RunStage
 from harness.stages.train import TrainStage
+from harness.stages.validator import Validator
 from harness.stages.weights import WEIGHTS
 from harness.store import roles
 from harness.store.metadata import TrainingMetadata
@@ -83,9 +84,12 @@ class FineTune(AdaptStage):
     def compute(self, context: RunContext, folder: Path) -> TrainingMetadata:
         model = context.trained_model()
         windows = context.in_domain("ood_train", self.domain).trainable()
-        validate = context.validator(model, "ood_val", self.domain)
+        validate = Validator.of(context, model, "ood_val", self.domain)
         trainer = finetuner(model, windows, self.recipe, self.seed, validate, context.attached)
-        return fit(context, trainer, folder)
+        trained = fit(context, trainer, folder)
+        if validate:
+            validate.hand_on(trained)
+        return trained
 
 
 class AdaptHeads(AdaptStage):

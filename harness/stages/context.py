@@ -1,10 +1,11 @@
 """What a run's stages work with: its windows, its model and its method, loaded from the store."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import NamedTuple
 from weakref import ref
 
 import numpy as np
@@ -20,7 +21,6 @@ from harness.methods.dependencies import File, TrainedArm
 from harness.methods.discriminators import Probed
 from harness.methods.plugins import Plugin
 from harness.methods.registry import imports_of
-from harness.model.decoding import LONGEST_ANSWER, predict_spans
 from harness.model.model import QAModel, SpanHead
 from harness.model.streams import all_seeded, stream
 from harness.model.structure import Structure, is_hooked, tensors_of
@@ -55,6 +55,18 @@ def _cut(corpus: Corpus, shape: Windowing) -> Windows:
     return Windows.cut(corpus.tokens, shape)
 
 
+class Decoding(NamedTuple):
+    """Whose answers to which questions."""
+
+    weights: str
+    """The key of the stage that holds them."""
+    head: str | None
+    """Which of an adapt stage's heads."""
+    split: str | None
+    domain: str
+    limits: tuple[int, int]
+
+
 @dataclass
 class RunContext:
     run: RunSpec
@@ -65,6 +77,8 @@ class RunContext:
     computing: tuple[str, str] = ("", "")
     """The key and the code of the stage that is being computed, which its checkpoints share."""
     teachers: dict[str, "RunContext"] = field(default_factory=dict)
+    decoded: dict[Decoding, Ints] = field(default_factory=dict)
+    """Spans that one stage found on its way, and that a later one would have to encode for."""
 
     @classmethod
     def start(cls, run: RunSpec, store: Store, callback: RunCallback) -> "RunContext":
@@ -128,30 +142,6 @@ class RunContext:
             self.in_trained_domains(split) if split == "id_val" else self.in_domain(split, domain)
         )
 
-    def validator(
-        self, model: QAModel, split: str, domain: str | None = None
-    ) -> Callable[[], float] | None:
-        """Gives the model's mean F1 over domains. None if there are no answers to compare with.
-
-        It decodes in the default way, so that studies of a stricter decoder share their training.
-        """
-        if (windows := self.validation_windows(split, domain)) is None:
-            return None
-        corpus, longest = (
-            self.corpus(split),
-            max(self.run.settings.max_answer_tokens, LONGEST_ANSWER),
-        )
-        left_out = np.ones(len(corpus.tokens.passage), dtype=bool)
-        left_out[windows.question] = False
-
-        def validate() -> float:
-            spans = predict_spans(model, windows, 1, longest, lambda tokens: self.callback.tick())
-            scores = corpus.questions.score(corpus.answers(spans), self.run.languages[split])
-            scores[left_out] = np.nan
-            return float(np.mean([d.f1 for d in corpus.questions.by_domain(scores).values()] or 0))
-
-        return validate
-
     def type_names(self, split: str, corpus: Corpus | None = None) -> list[str | None]:
         """Each question's type, from the classifier or else from the data.
 
@@ -182,8 +172,7 @@ class RunContext:
         return self.trained_model().eval().requires_grad_(False)
 
     def fresh_model(self) -> QAModel:
-        run = self.run
-        return build_model(self.store, run.inputs, run.settings, run.seed, run.device)
+        return build_model(self.store, self.run)
 
     def build_method(
         self, model: QAModel, windows: Windows, config: Config | None = None

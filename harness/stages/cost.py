@@ -8,6 +8,7 @@ from itertools import pairwise
 import torch
 
 from harness.methods.base import ExtraWork
+from harness.model.hardware import DTYPES
 from harness.model.windows import Windows
 from harness.settings import Train
 from harness.stages.run_spec import Inputs, RunSpec
@@ -15,8 +16,6 @@ from harness.stages.weights import head_widths
 from harness.store.metadata import EncoderMetadata
 from harness.training.sampler import count_steps
 
-# A whole GPU's sustained FLOP/s on these models. These two are assumptions, not measurements.
-_GPU_RATE = {"bf16": 6e13, "fp32": 1.2e13}
 # Work outside the matrix products, as the FLOPs that take as long. A CPU's figures are fitted to
 # BERT-tiny's and DistilBERT's steps.
 _PER_ACTIVATION = {("cpu", "bf16"): 22_000, ("cpu", "fp32"): 9_000}
@@ -31,6 +30,8 @@ class Work:
     """What the stage's progress counts."""
     flops: float = 0
     disk: float = 0
+    checkpoint: float = 0
+    """The further bytes that it takes while it runs."""
 
 
 @dataclass(frozen=True)
@@ -74,20 +75,20 @@ class Prices:
         flops = 3 * seen.flops + steps * (_PER_PARAMETER * parameters + extra_a_step)
         if val and steps > recipe.eval_every:
             flops += -(-steps // recipe.eval_every) * self.forward(val).flops
-        return Work(seen.tokens, flops, 4 * parameters)
+        # A checkpoint has the weights, the best ones and AdamW's two moments. Two overlap.
+        return Work(seen.tokens, flops, 4 * parameters, 2 * 16 * parameters)
 
 
 @cache
 def flop_rate(device: str, precision: str) -> float:
-    """FLOP/s of one GPU, or of one core as measured now."""
-    if device == "cuda":
-        return _GPU_RATE[precision]
-    matrix = torch.ones(512, 512, dtype=torch.bfloat16 if precision == "bf16" else torch.float32)
+    """FLOP/s of one GPU or one core in a matrix product, as measured now."""
+    size, dtype = 4096 if device == "cuda" else 512, DTYPES.get(precision, torch.float32)
+    matrix = torch.linspace(-1, 1, size * size, device=device).sin().view(size, size).to(dtype)
     threads, best = torch.get_num_threads(), float("inf")
     torch.set_num_threads(1)
     for _ in range(5):
         began = time.perf_counter()
-        torch.mm(matrix, matrix)
+        torch.mm(matrix, matrix)[0, 0].item()
         best = min(best, time.perf_counter() - began)
     torch.set_num_threads(threads)
-    return 2 * 512**3 / best
+    return 2 * size**3 / best

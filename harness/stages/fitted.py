@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
+from torch import Tensor
 
-from harness.model.decoding import predict_spans
+from harness.model.decoding import predict_with_heads
 from harness.model.windows import Ints, Windows
 from harness.settings import OTHER_DOMAINS
-from harness.stages.context import RunContext
+from harness.stages.context import Decoding, RunContext
 from harness.stages.weights import WEIGHTS, load_into, stored_weights
 from harness.store import roles
 from harness.store.metadata import TrainingMetadata
@@ -51,23 +52,44 @@ class Fitted:
 
     def load(self, context: RunContext, domain: str | None) -> None:
         """Set `context.model` to the domain's weights."""
-        (record, head), store = self.sources(domain), context.store
+        record, head = self.sources(domain)
         context.load(record)
-        if head:
-            part = str(self.heads.index(head))
-            load_into(context.model.head, stored_weights(store, self.adapted[None], part))
+        load_into(context.model.head, self._head_weights(context, head))
 
-    def predict(self, context: RunContext, windows: Windows, shortest: int, longest: int) -> Ints:
-        """As `predict_spans`, with each domain's weights in turn."""
-        tick = context.callback.tick
+    def _head_weights(self, context: RunContext, head: str | None) -> dict[str, Tensor]:
+        if not head:
+            return {}
+        weights = stored_weights(context.store, self.adapted[None], str(self.heads.index(head)))
+        return {name: weight.to(context.model.device) for name, weight in weights.items()}
+
+    def predict(
+        self,
+        context: RunContext,
+        windows: Windows,
+        limits: tuple[int, int],
+        split: str | None = None,
+        beside: "Fitted | None" = None,
+    ) -> Ints:
+        """As `predict_spans`, with each domain's weights in turn.
+
+        `beside` has other heads on the same encoder. Its answers are found in the same pass.
+        """
         spans, loaded = np.full((len(windows.tokens.passage), 2), -1), None
         for index, domain in enumerate(windows.tokens.domains):
-            sources = self.sources(domain)
-            if WEIGHTS not in sources[0].files:  # It diverged before its first checkpoint.
+            record, head = self.sources(domain)
+            if WEIGHTS not in record.files:  # It diverged before its first checkpoint.
                 continue
-            if sources != loaded:
-                self.load(context, domain)
-                loaded = sources
             own, rows = windows[windows.domain == index], windows.tokens.domain == index
-            spans[rows] = predict_spans(context.model, own, shortest, longest, tick)[rows]
+            place = Decoding(record.key, head, split, domain, limits)
+            if place not in context.decoded:
+                if record != loaded:
+                    context.load(loaded := record)
+                heads = {place: self._head_weights(context, head)}
+                if beside and (other := beside.sources(domain)[1]):
+                    heads[place._replace(head=other)] = beside._head_weights(context, other)
+                found = predict_with_heads(
+                    context.model, list(heads.values()), own, limits, context.callback.tick
+                )
+                context.decoded |= {key: all_[rows] for key, all_ in zip(heads, found, strict=True)}
+            spans[rows] = context.decoded[place]
         return spans

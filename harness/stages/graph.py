@@ -18,6 +18,9 @@ def graph(run: RunSpec) -> list[AnyStage]:
     count = run.settings.adapt.repeats if run.settings.adapt.kind == "finetune" else 1
     repeats = [_adaptation(run, train, repeat) for repeat in range(count)]
     unplaced = [stage for own in repeats for stage in own]
+    if run.settings.adapt.kind == "head" and not run.only:
+        # First, so that one pass over a split answers with the heads from before and after.
+        stages, unplaced = stages + unplaced, []
     for evaluation, split in run.scored:
         if evaluation == "zero_shot":
             stages += _scoring(run, evaluation, split, train, [()])

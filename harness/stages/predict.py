@@ -6,7 +6,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from harness.stages.adapt import AdaptStage
+from harness.stages.adapt import AdaptHeads, AdaptStage
 from harness.stages.code import Code, model_code
 from harness.stages.context import RunContext
 from harness.stages.cost import Prices, Work
@@ -47,12 +47,18 @@ class PredictStage(RunStage[Metadata]):
         return model_code()
 
     def work(self, context: RunContext) -> Work:
-        return Prices.of(self.run).forward(context.windows(self.split))
+        # The zero-shot pass also answers for heads that were adapted on its encoder.
+        is_paid = any(isinstance(stage, AdaptHeads) for stage in self.adapt) and (
+            ("zero_shot", self.split) in self.run.scored
+        )
+        return Prices.of(self.run).forward(context.windows(self.split), 0.02 if is_paid else 1)
 
     def compute(self, context: RunContext, folder: Path) -> Metadata:
         fitted = Fitted.of(context.stages, self.evaluation, self.repeat)
         limits = self.run.settings.min_answer_tokens, self.run.settings.max_answer_tokens
-        spans = fitted.predict(context, context.windows(self.split), *limits)
+        adapted = Fitted.of(context.stages, "adapted")
+        beside = adapted if adapted.heads and self.evaluation == "zero_shot" else None
+        spans = fitted.predict(context, context.windows(self.split), limits, self.split, beside)
         write_predictions(context.corpus(self.split).answers(spans), folder)
         return Metadata()
 

@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 from harness.data.trec import class_name
 from harness.errors import InputError
 from harness.methods.base import Setup
+from harness.model.hardware import GRAPHS, PLAIN
 from harness.model.windows import Windows
 from harness.settings import Settings, Train
 from harness.stages.checkpoints import fit
@@ -18,12 +19,13 @@ from harness.stages.context import RunContext, indices, open_corpus
 from harness.stages.corrections import family_corrections
 from harness.stages.cost import Prices, Work
 from harness.stages.keys import keyed
-from harness.stages.run_spec import Inputs
+from harness.stages.run_spec import Inputs, RunSpec
 from harness.stages.stage import Correction, RunStage
 from harness.stages.weights import build_model, load_into, stored_weights
 from harness.store import roles
 from harness.store.metadata import ClassifierMetadata, TypesMetadata
 from harness.store.store import Store
+from harness.study.space import Config
 from harness.training.classifiers import TypeClassifier
 from harness.training.sampler import count_steps
 from harness.training.trainer import Trainer
@@ -95,13 +97,13 @@ class ClassifierStage(RunStage[ClassifierMetadata]):
         windows, names = self.questions(store, "trec_train"), self._labels(store, "trec_train")
         classes = tuple(sorted(set(names)))
         tokens = replace(windows.tokens, type=indices(names, classes), types=classes)
-        settings, device = (
-            Settings(precision=self.run.settings.precision, fresh_head=True),
-            self.run.device,
-        )
-        model = build_model(store, self.inputs, settings, 0, device)
+        run, settings = self.run, Settings(precision=self.run.settings.precision, fresh_head=True)
+        is_checked = self.inputs.encoder.digest == run.inputs.encoder.digest
+        kernels = run.kernels & (GRAPHS if is_checked else PLAIN)
+        own = RunSpec(run.arm, Config(settings, {}), self.inputs, run.device, kernels=kernels)
         steps = count_steps(len(windows), self.recipe)
-        return TypeClassifier(Setup(model, replace(windows, tokens=tokens), 0, steps)).to(device)
+        setup = Setup(build_model(store, own), replace(windows, tokens=tokens), 0, steps)
+        return TypeClassifier(setup).to(run.device)
 
     def _labels(self, store: Store, split: str) -> list[str]:
         labels = open_corpus(store, self.inputs, split).questions.table["type"].to_pylist()

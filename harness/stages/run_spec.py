@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import PurePath
 
 from harness.methods.base import Method
+from harness.model.hardware import PLAIN, Kernels
 from harness.model.languages import languages_of
 from harness.settings import SCORED_SPLITS, Settings
 from harness.stages.keys import OMITTED
@@ -124,6 +125,13 @@ class RunSpec:
     """With `files`, what the method depends on, by its own names."""
     named_weights: dict[str, str] = field(default_factory=dict)
     """The digests of weights that a plug-in names, without saying that it depends on them."""
+    kernels: Kernels = PLAIN
+    """The most that it can use. They are in no key, as the model of the GPU is in none."""
+
+    def within(self, kernels: Kernels) -> "RunSpec":
+        """With only those of its kernels that the study has chosen."""
+        arms = {name: spec.within(kernels) for name, spec in self.arms.items()}
+        return replace(self, kernels=self.kernels & kernels, arms=arms)
 
     @cached_property
     def teachers(self) -> dict[str, "RunSpec"]:

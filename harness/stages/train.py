@@ -22,6 +22,7 @@ from harness.stages.run_spec import Pruned
 from harness.stages.saved_method import SavedMethod
 from harness.stages.stage import Correction, RunStage
 from harness.stages.transform import TransformStage
+from harness.stages.validator import Validator
 from harness.stages.weights import SAVED_METHOD, load_into
 from harness.store import roles
 from harness.store.metadata import TrainingMetadata
@@ -81,7 +82,7 @@ class TrainStage(RunStage[TrainingMetadata]):
         if count := run.settings.train.reinit_layers:
             model.encoder.reinit_top_layers(count, run.seed)
         method = context.build_method(model, context.training_windows)
-        score = context.validator(model, "id_val")
+        score = Validator.of(context, model, "id_val")
 
         def validate() -> float:
             assert score
@@ -93,6 +94,8 @@ class TrainStage(RunStage[TrainingMetadata]):
         trainer = Trainer(method, run.settings.train, score and validate)
         chance = {name: math.log(d.classes) for name, d in discriminators_of(method).items()}
         trained = fit(context, trainer, folder).model_copy(update={"chance": chance})
+        if score:
+            score.hand_on(trained)
         if trained.best_step and plugin_of(run.settings.method, run.config.plugins):
             _check_reloads(context, trainer)
         if not method.changes_model:

@@ -12,7 +12,7 @@ from harness.model.encoder import Encoder
 from harness.model.model import QAModel
 from harness.model.pretrained import quiet_transformers
 from harness.settings import Settings
-from harness.stages.run_spec import Inputs
+from harness.stages.run_spec import RunSpec
 from harness.store.metadata import Metadata
 from harness.store.records import Record
 from harness.store.store import Store
@@ -22,23 +22,20 @@ SAVED_METHOD = "method.json"
 _pristine = lru_cache(maxsize=1)(Encoder.load)
 
 
-def build_model(
-    store: Store, inputs: Inputs, settings: Settings, seed: int, device: str
-) -> QAModel:
+def build_model(store: Store, run: RunSpec) -> QAModel:
     """The pretrained encoder, with its own span head if that is kept, and else a fresh one."""
-    train = settings.train
+    inputs, settings, train = run.inputs, run.settings, run.settings.train
     with quiet_transformers():
         rates = train.dropout, train.attention_dropout
-        loaded = _pristine(
-            store.folder(inputs.encoder), settings.precision, *rates, settings.compile
-        )
+        loaded = _pristine(store.folder(inputs.encoder), settings.precision, *rates)
     encoder = copy.deepcopy(loaded)
-    model = QAModel(encoder, seed, head_widths(settings, encoder.width))
+    encoder.kernels = run.kernels
+    model = QAModel(encoder, run.seed, head_widths(settings, encoder.width))
     if inputs.head and encoder.neck:
         load_into(encoder.neck, stored_weights(store, inputs.head, "neck"))
     if inputs.head and inputs.keeps_head(settings):
         load_into(model.head.out, stored_weights(store, inputs.head, "out"))
-    return model.to(device)
+    return model.to(run.device)
 
 
 def head_widths(settings: Settings, width: int) -> tuple[int, ...]:

@@ -212,6 +212,9 @@ class Ledger:
 
     def begin(self, manifest: Manifest, entries: Iterable[Entry]) -> None:
         write_text(self._lines, "".join(entry.model_dump_json() + "\n" for entry in entries))
+        self.write_manifest(manifest)
+
+    def write_manifest(self, manifest: Manifest) -> None:
         write_text(self.folder / "study.json", manifest.model_dump_json(indent=2))
 
     def append(self, entry: Entry) -> None:

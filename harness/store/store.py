@@ -15,7 +15,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 from filelock import FileLock, Timeout
 from pyarrow import fs
@@ -29,6 +29,10 @@ from harness.store.records import FORMAT, M, Record, content_key, describe_file,
 KEY = "[0-9a-f]{24}"
 OWN_NAME = "[a-z]+-(?:[0-9a-f]{24}|[0-9a-f]{32})"
 """That of a lock or a temporary file: what it is for, and a key or a UUID."""
+_PAUSES = (1, 2, 4, 8, 16, 32)
+_MAY_PASS = r"NETWORK_CONNECTION|SLOW_DOWN|SERVICE_UNAVAILABLE|INTERNAL_FAILURE|HTTP status 5\d\d"
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 class Damaged(InputError):
@@ -58,7 +62,7 @@ class Store:
 
     def exists(self) -> bool:
         """Whether a store is there. One from a later release is refused."""
-        marker = self.read("format.json")
+        marker = self.read_once("format.json")  # A wrong address should be told at once.
         if not marker:
             return False
         try:
@@ -129,7 +133,8 @@ class Store:
         path = self._local(inside)
         if self.is_remote and not self._is_sound(path, record, name):
             with suppress(FileNotFoundError), replacing(path) as draft:
-                fs.copy_files(f"{self._root}/{inside}", str(draft), source_filesystem=self._fs)
+                source = f"{self._root}/{inside}"
+                self._patiently(fs.copy_files, source, str(draft), source_filesystem=self._fs)
         if not self._is_sound(path, record, name):
             raise Damaged(record, f"{self.uri}/{inside}")
         return path
@@ -166,6 +171,10 @@ class Store:
         return False
 
     def read(self, inside: str) -> bytes | None:
+        return self._patiently(self.read_once, inside)
+
+    def read_once(self, inside: str) -> bytes | None:
+        """Without waiting for an outage to pass."""
         try:
             with self._fs.open_input_stream(f"{self._root}/{inside}", compression=None) as stream:
                 return bytes(stream.read())
@@ -173,9 +182,12 @@ class Store:
             return None
 
     def write(self, inside: str, text: str) -> None:
-        if self.is_remote:
+        def upload() -> None:
             with self._fs.open_output_stream(f"{self._root}/{inside}") as stream:
                 stream.write(text.encode())
+
+        if self.is_remote:
+            self._patiently(upload)
         else:
             write_text(self.local / inside, text)
 
@@ -192,12 +204,23 @@ class Store:
         """Remove a file or a folder, if it is there."""
         target = f"{self._root}/{inside}"
         with suppress(FileNotFoundError):
-            if self._fs.get_file_info(target).type == fs.FileType.Directory:
-                self._fs.delete_dir(target)
-            else:
-                self._fs.delete_file(target)
+            is_folder = (
+                self._patiently(self._fs.get_file_info, target).type == fs.FileType.Directory
+            )
+            self._patiently(self._fs.delete_dir if is_folder else self._fs.delete_file, target)
         if self.is_remote:
             shutil.rmtree(self.local / inside, ignore_errors=True)
+
+    def _patiently(self, request: Callable[P, T], *given: P.args, **named: P.kwargs) -> T:
+        """Outlasts a short outage of S3."""
+        for pause in _PAUSES if self.is_remote else ():
+            try:
+                return request(*given, **named)
+            except OSError as error:
+                if not re.search(_MAY_PASS, str(error)):
+                    raise
+                time.sleep(pause)
+        return request(*given, **named)
 
     def _check_empty(self) -> None:
         if self._fs.get_file_info(self._root).is_file:
@@ -218,12 +241,13 @@ class Store:
 
     def _keep(self, source: Path, inside: str) -> None:
         if self.is_remote:
-            fs.copy_files(str(source), f"{self._root}/{inside}", destination_filesystem=self._fs)
-        target = self._local(inside)
-        target.parent.mkdir(parents=True, exist_ok=True)
+            target = f"{self._root}/{inside}"
+            self._patiently(fs.copy_files, str(source), target, destination_filesystem=self._fs)
+        kept = self._local(inside)
+        kept.parent.mkdir(parents=True, exist_ok=True)
         # safetensors writes owner-only files; colleagues who share the store need to read them.
-        source.chmod(target.parent.stat().st_mode & 0o666)
-        source.replace(target)
+        source.chmod(kept.parent.stat().st_mode & 0o666)
+        source.replace(kept)
 
     def _is_sound(self, path: Path, record: Record[Metadata], name: str) -> bool:
         try:

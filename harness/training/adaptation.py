@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+import numpy as np
+
 from harness.methods.base import Method, NoOptions, Setup
 from harness.methods.baseline import Baseline
 from harness.methods.maml import Features, Weights, inner_loop
@@ -68,7 +70,8 @@ def adapt_heads(
     heads = {}
     for domain, windows in supports.items():
         with model.encoder.autocast():
-            weights = inner_loop(model.head, Features.encode(model, windows), steps, lr)
+            support = Features.encode(model, windows, [np.arange(len(windows))])
+            (weights,) = inner_loop(model.head, support, steps, lr)
         heads[domain] = {name: weight.detach().clone() for name, weight in weights.items()}
         tick(int(windows.lengths.sum()))
     return heads

@@ -57,6 +57,7 @@ class Trainer:
         self._frozen = frozen_parameters(owner)
         for parameter in self._frozen:
             parameter.requires_grad_(False)
+        self.model.scale_losses(self._both.parameters())
         self._best: dict[str, Tensor] = {}
         self._unread: list[dict[str, Tensor]] = []
         self._read_every = min(max(self.setup.steps // 100, 1), 50)
@@ -143,6 +144,7 @@ class Trainer:
             "best": self._best,
             "average": self._average.weights if self._average else [],
             "unread": self._unread,
+            "loss_scale": self.model.loss_scale and self.model.loss_scale.scale,
         }
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -152,6 +154,8 @@ class Trainer:
             own.load_state_dict(state["own"][name])
         self.history = History(**state["history"])
         self._best = state["best"]
+        if self.model.loss_scale:
+            self.model.loss_scale.scale = state["loss_scale"]
         if self._average:
             self._average.weights = [weight.to(self.model.device) for weight in state["average"]]
         self._unread = [

@@ -10,8 +10,8 @@ import pytest
 
 from harness.errors import InputError
 from harness.methods.registry import methods
+from harness.model.families import ADAPTERS
 from harness.model.hardware import detect
-from harness.model.layers import FAMILIES
 from harness.settings import Adaptation, Precision, Settings
 from harness.study.fields import settings_of
 from tests.support import ROOT, LocalStudy, save_toy_model, stock_answers, table_answers
@@ -25,8 +25,8 @@ FEATURES = {
     "train.mix_ood": [0, 1],
     "train.average": [0, 0.5],
     "ensemble": [False, True],
-    "family": [*FAMILIES, "modernbert"],
-    "precision": [name for name in get_args(Precision) if name != "auto"],
+    "family": [name for name in ADAPTERS if name != "xlm-roberta"],
+    "precision": [name for name in get_args(Precision) if name not in ("auto", "fp16")],
 }
 
 
@@ -83,7 +83,7 @@ def test_predict_export_and_resume_agree_with_the_table(
     cli("predict", "runs/toy", test, "--out", "p.json")
     predicted = json.loads((tmp_path / "p.json").read_text())
     # A run's bf16 is kept only where it is native.
-    if row["precision"] == "fp32" or detect().native_bf16:
+    if row["precision"] == "fp32" or detect().native == "bf16":
         assert predicted == table_answers(results)
         if row["ensemble"]:
             cli("predict", "runs/toy", test, "--ensemble", "--out", "voted.json")

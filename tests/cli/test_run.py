@@ -73,7 +73,7 @@ def test_every_method_ends_in_the_table_and_the_parquet_files(ran):
 
 def test_the_terminal_has_none_of_rays_chatter(ran):
     assert all(
-        line.startswith(("done: ", "note: ")) or "runs ended" in line
+        line.startswith(("done: ", "note: ", "Running on ")) or "runs ended" in line
         for line in ran[1]["err"].splitlines()
     )
     assert "Trial" not in ran[1]["out"]

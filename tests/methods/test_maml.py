@@ -110,8 +110,8 @@ def test_only_the_second_order_gradient_passes_a_finite_difference_check(second_
     assert (slope == pytest.approx(measured, rel=1e-5)) == second_order
 
 
-@pytest.mark.parametrize(("support", "passes"), [("exact", 1 + 3), ("recycled", 1)])
-def test_the_support_set_is_encoded_once_a_domain_or_not_at_all(support, passes):
+@pytest.mark.parametrize(("support", "passes"), [("exact", 1 + 1), ("recycled", 1)])
+def test_the_support_sets_are_encoded_in_one_pass_or_not_at_all(support, passes):
     method, calls = toy_method("maml-linear", support=support), []
     step(method, slice(20, 40))
     method.setup.model.encoder.register_forward_hook(lambda *_: calls.append(1))
@@ -122,12 +122,14 @@ def test_the_support_set_is_encoded_once_a_domain_or_not_at_all(support, passes)
 def test_recycled_support_is_the_latest_queries_of_other_questions():
     model = toy_model(dropout=0.0)
     method = toy_method("maml-linear", model, support="recycled", support_size=3)
-    assert method.support(0, np.array([0]), 0) is None
+    assert method.support({0: [0]}, 0) == ([], None)
     step(method, slice(30))
     seen = method.setup.windows[:30]
     latest = seen[seen.domain == 0][-3:]
-    support = method.support(0, latest.question[-1:], 1)
-    expected = Features.encode(model, latest[latest.question != latest.question[-1]])
+    _, support = method.support({0: latest.question[-1:].tolist()}, 1)
+    expected = Features.encode(
+        model, latest, [np.flatnonzero(latest.question != latest.question[-1])]
+    )
     assert_close(support.states, expected.states)
 
 
@@ -152,5 +154,5 @@ def test_head_adaptation_is_sgd_on_all_of_a_new_domain_or_a_draw_of_a_known_one(
 
 def test_a_support_set_holds_a_mixed_in_window_once():
     windows = toy_windows().joined(toy_windows(6, domains=("new",)), times=8)
-    support = toy_method("maml-linear", windows=windows).support(3, np.array([]), step=0)
+    _, support = toy_method("maml-linear", windows=windows).support({3: []}, step=0)
     assert len(support.labels) == len(toy_windows(6, domains=("new",)))

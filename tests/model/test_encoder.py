@@ -14,7 +14,8 @@ from harness.model import attention, dropout, layers
 from harness.model.batch import Batch, Layout
 from harness.model.dropout import Dropout, keep_mask
 from harness.model.encoder import Encoder
-from harness.model.hardware import CPU, Hardware
+from harness.model.families import ADAPTERS, set_dropout
+from harness.model.hardware import CPU
 from harness.model.model import span_loss
 from tests.support import (
     same_bits,
@@ -32,13 +33,13 @@ def padded_inputs(batch, config):
         "input_ids": pad_sequence(batch.ids.split(lengths), True, config.pad_token_id),
         "attention_mask": pad_sequence([torch.ones(n, dtype=torch.long) for n in lengths], True),
     }
-    if config.model_type != "distilbert":
+    if config.model_type not in ("distilbert", "modernbert"):
         inputs["token_type_ids"] = pad_sequence(batch.segments.split(lengths), True)
     return inputs
 
 
 @pytest.mark.parametrize("form", ["window_by_window", "all_at_once"])
-@pytest.mark.parametrize("family", ["distilbert", "bert", "roberta", "electra"])
+@pytest.mark.parametrize("family", [*ADAPTERS, "albert", "deberta-v2"])
 def test_outputs_and_gradients_equal_the_stock_padded_model(family, form, monkeypatch):
     # The form for GPUs is plain PyTorch, so a CPU can check it too.
     if form == "all_at_once":
@@ -47,21 +48,23 @@ def test_outputs_and_gradients_equal_the_stock_padded_model(family, form, monkey
     torch.manual_seed(0)
     stock = transformers.AutoModel.from_config(toy_config(family, dropout=0.0)).double()
     ours = Encoder(copy.deepcopy(stock))
-    batch = Batch(toy_windows()[:7], CPU)
+    ours.neck, batch = None, Batch(toy_windows()[:7], CPU)
     inputs = padded_inputs(batch, stock.config)
     assert not inputs["attention_mask"].all()
-    assert bool(ours.layers) == (family != "electra")
+    assert bool(ours.stack) == (family in ADAPTERS)
 
     expected = stock(**inputs, output_hidden_states=True).hidden_states
     expected = [layer[inputs["attention_mask"].bool()] for layer in expected]
     found = ours(batch)
-    assert_close(found, expected)
+    # The stock ModernBERT turns its queries and keys in fp32.
+    close = {"rtol": 1e-4, "atol": 1e-5} if family == "modernbert" else {}
+    assert_close(found, expected, **close)
 
     direction = torch.randn_like(found[-1])
     for states in (found, expected):
         (states[-1] * direction).sum().backward()
     gradients = [{n: p.grad for n, p in m.named_parameters()} for m in (ours.model, stock)]
-    assert_close(*gradients)
+    assert_close(*gradients, **close)
 
 
 def test_attention_with_dropout_is_plain_attention_times_the_mask(monkeypatch):
@@ -73,20 +76,20 @@ def test_attention_with_dropout_is_plain_attention_times_the_mask(monkeypatch):
 
     monkeypatch.setattr(attention, "keep_mask", remembered)
     qkv = torch.randn(9, 3, 2, 4)
-    found = attention.window_by_window(qkv, Layout([5, 4], CPU), 0.25)
+    found = attention.window_by_window(Layout([5, 4], CPU), qkv, 0.25)
     for rows, (mask, _) in zip((slice(0, 5), slice(5, 9)), masks, strict=True):
         q, k, v = qkv[rows].unbind(1)
         weights = torch.einsum("ihd,jhd->hij", q, k).softmax(-1) * mask[:, : len(q), : len(q)]
         assert_close(found[rows], torch.einsum("hij,jhd->ihd", weights / 0.75, v))
 
 
-@pytest.mark.parametrize("family", ["distilbert", "bert"])
+@pytest.mark.parametrize("family", ["distilbert", "bert", "electra", "modernbert"])
 def test_dropout_is_where_the_stock_model_has_it(family, monkeypatch):
     # With a mask that keeps everything, each dropout shows as its own scale.
-    rates = {"attention_dropout": 0.5, "attention_probs_dropout_prob": 0.5}
-    config = toy_config(family, dropout=0.2, **rates)
+    set_dropout(config := toy_config(family), 0.2, 0.5)
     stock = transformers.AutoModel.from_config(config, attn_implementation="eager").train()
     ours, batch = Encoder(copy.deepcopy(stock)), Batch(toy_windows()[:3], CPU)
+    ours.neck = None
     for module in (attention, dropout):
         monkeypatch.setattr(module, "keep_mask", lambda x, p: (torch.ones_like(x), 1 / (1 - p)))
     monkeypatch.setattr(torch.nn.functional, "dropout", lambda x, p, *_, **__: x / (1 - p))
@@ -124,7 +127,7 @@ def test_bf16_gives_nearly_the_fp32_logits_in_full_precision():
 
 
 @pytest.mark.parametrize("hidden", [(), (16,)])
-@pytest.mark.parametrize("family", ["distilbert", "electra"])
+@pytest.mark.parametrize("family", ["distilbert", "modernbert", "deberta-v2"])
 def test_bf16_gives_nearly_the_fp32_gradient_of_every_parameter(family, hidden):
     # Thousands of tokens, since a sum over them that is kept in bf16 goes wrong only then.
     batch, gradients = Batch(toy_windows(400), CPU), []
@@ -135,15 +138,9 @@ def test_bf16_gives_nearly_the_fp32_gradient_of_every_parameter(family, hidden):
     exact, quick = gradients
     for name in exact:
         if not name.endswith(
-            ("k_lin.bias", "key.bias")
+            ("k_lin.bias", "key.bias", "key_proj.bias")
         ):  # Softmax cancels it, so its gradient is 0.
             assert (quick[name] - exact[name]).norm() < 0.1 * exact[name].norm(), name
-
-
-def test_bf16_is_chosen_only_where_it_is_native():
-    assert Hardware("cpu", "old", native_bf16=False).precision("auto") == "fp32"
-    assert Hardware("cuda", "new", native_bf16=True).precision("auto") == "bf16"
-    assert Hardware("cuda", "new", native_bf16=True).precision("fp32") == "fp32"
 
 
 @pytest.mark.parametrize("family", ["distilbert", "bert", "electra", "deberta"])

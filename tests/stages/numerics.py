@@ -39,7 +39,7 @@ def numbers():
     found = {name: outputs(trained(toy_method(name)).model) for name in methods()}
     found["recycled"] = outputs(trained(toy_method("maml-linear", support="recycled")).model)
     found["recipe"] = outputs(trained(toy_method("baseline"), **RECIPE).model)
-    for family in ("bert", "roberta", "electra"):
+    for family in ("bert", "roberta", "albert"):
         found[family] = outputs(trained(toy_method("baseline", toy_model(family=family))).model)
     model, windows = toy_model(), toy_windows()
     found["decoded"] = predict_spans(model, windows)[:8].flatten().tolist()

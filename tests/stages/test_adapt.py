@@ -1,5 +1,9 @@
 """The adapt stage."""
 
+import pytest
+
+from harness.model.encoder import Encoder
+from harness.stages.validator import Validator
 from tests.support import (
     LocalStudy,
     answers,
@@ -57,3 +61,46 @@ def test_a_domain_with_no_support_set_gets_a_head_adapted_on_ood_train(
     zero_shot, adapted = scores("few-shot")
     assert adapted.equals(scores("fable")[1])
     assert not adapted.equals(zero_shot)
+
+
+@pytest.fixture
+def scored_windows(monkeypatch):
+    """How many windows each pass of an encoder without gradients has."""
+    counts, forward = [], Encoder.forward
+
+    def counting(encoder, batch):
+        counts.append(0 if encoder.model.training else len(batch.windows))
+        return forward(encoder, batch)
+
+    monkeypatch.setattr(Encoder, "forward", counting)
+    return counts
+
+
+def test_adapted_heads_are_scored_in_the_zero_shot_pass(toy_study, scored_windows, tmp_path):
+    head = {"adapt": {"kind": "head", "lr": 0.5, "support_size": 4}}
+    LocalStudy(toy_study(adapt={"kind": "none"}), tmp_path / "apart").run()
+    one_pass = sum(scored_windows)
+    apart = LocalStudy(toy_study(**head), tmp_path / "apart").run()
+    in_all = sum(scored_windows)
+    together = LocalStudy(toy_study(**head), tmp_path / "together").run()
+    assert sum(scored_windows) - in_all == in_all - one_pass
+    for split in ("id_val", "ood_test"):
+        assert together.digests(f"adapted/{split}") == apart.digests(f"adapted/{split}")
+
+
+def test_a_chosen_checkpoint_is_not_scored_again_on_the_split_that_chose_it(
+    toy_study, scored_windows, tmp_path, monkeypatch
+):
+    study = toy_study(adapt={"epochs": 2, "eval_every": 3})
+    study["train"] = study["train"] | {"eval_every": 2}
+    once = LocalStudy(study, tmp_path / "once").run()
+    encoded = sum(scored_windows)
+    monkeypatch.setattr(Validator, "hand_on", lambda *_: None)
+    twice = LocalStudy(study, tmp_path / "twice").run()
+    spec = once.scheduler.specs["baseline"][0]
+    spared = sum(
+        c.questions for s in ("id_val", "ood_val") for c in spec.inputs.domains(s).values()
+    )
+    assert sum(scored_windows) - encoded >= encoded + spared
+    for role in ("zero_shot/id_val", "adapted/ood_val"):
+        assert once.digests(role) == twice.digests(role)

@@ -69,7 +69,7 @@ def edited(monkeypatch):
         ("data/spans.py", "range(-8, 9)", "range(-9, 10)", ""),
         ("methods/discriminators.py", "needs at least two", "wants two", ""),
         ("methods/discriminators.py", "nn.Dropout(0.1)", "nn.Dropout(0.2)", "adversarial"),
-        ("methods/maml.py", "w - lr * g", "w + lr * g", "maml-linear"),
+        ("methods/maml.py", "alpha=-lr", "alpha=lr", "maml-linear"),
         (
             "training/trainer.py",
             "weight_decay=0.0",

@@ -78,7 +78,7 @@ def test_a_checkpoint_is_chosen_by_the_scores_that_are_reported(
     change, toy_study, own_data, tmp_path, monkeypatch
 ):
     # A toy model seldom prefers a span of over 30 tokens, so the default limit is lowered.
-    for module in ("context", "corrections"):
+    for module in ("validator", "corrections"):
         monkeypatch.setattr(f"harness.stages.{module}.LONGEST_ANSWER", 2)
 
     def with_more_text(rows):
