@@ -1,7 +1,8 @@
 # harness run decoder
 question: What did the course's ban on one-token answers cost?
 data: robustqa
-seeds: 5
+seeds: {max: 10}
+adapt: {repeats: 4}
 arms:  # the two share their training
   correct: {method: baseline}
   course: {method: baseline, min_answer_tokens: 2}

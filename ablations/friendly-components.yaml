@@ -1,7 +1,8 @@
 # harness run friendly-components
 question: Which parts of friendly-KL matter?
 data: robustqa
-seeds: 5
+seeds: {max: 10}
+adapt: {repeats: 4}
 arms:
   kl: {method: friendly-kl}
   baseline: {method: baseline, probes: true}

@@ -1,7 +1,8 @@
 # harness run friendly-loss
 question: Does the friendly discriminator help only with KL, and not with NLL?
 data: robustqa
-seeds: 5
+seeds: {max: 10}
+adapt: {repeats: 4}
 reference: nll
 arms:
   baseline: {method: baseline, probes: true}

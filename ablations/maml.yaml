@@ -1,7 +1,8 @@
 # harness run maml
 question: Does meta-learning help, beyond its head and its way of adapting?
 data: robustqa
-seeds: 5
+seeds: {max: 10}
+adapt: {repeats: 4}
 reference: baseline
 arms:
   baseline: {method: baseline}

@@ -1,7 +1,8 @@
 # harness run seed-robustness
 question: Do the reports' gains over the baseline hold across seeds?
 data: robustqa
-seeds: 10
+seeds: {max: 20}
+adapt: {repeats: 4}
 arms:
   baseline: {method: baseline, probes: true}
   adversarial: {method: adversarial, probes: true}

@@ -7,15 +7,17 @@ A simulated study has two arms that answer each question right or wrong. Its thr
 """
 
 import argparse
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 from scipy.special import ndtr, ndtri, stdtr
 
+from harness.analysis.comparison import Pair
+from harness.analysis.corrections import Corrections
 from harness.analysis.estimate import estimate
 from harness.analysis.looks import ALPHA, FIRST
-from harness.analysis.score_matrix import Questions, ScoreMatrix
+from harness.analysis.score_matrix import Questions, ScoreMatrix, contrast
 
 PASSAGES = {"long": (18, 7.0), "medium": (32, 4.0), "short": (128, 1.0)}
 """By domain: the number of passages, and their mean number of questions."""
@@ -49,8 +51,8 @@ SCENARIOS = {
 
 def simulate(
     rng: np.random.Generator, noise: Noise, seeds: int, gain: float, size: int
-) -> ScoreMatrix:
-    """Paired differences whose expectation is `gain` F1, with `size` times the passages."""
+) -> list[ScoreMatrix]:
+    """Two arms whose expectations differ by `gain` F1, with `size` times the passages."""
     sizes = [rng.geometric(1 / mean, count * size) for count, mean in PASSAGES.values()]
     passage = np.repeat(np.arange(sum(map(len, sizes))), np.concatenate(sizes))
     domain = pl.Series(list(PASSAGES)).gather(np.repeat([0, 1, 2], [s.sum() for s in sizes]))
@@ -66,7 +68,8 @@ def simulate(
     )
     f1 = 100.0 * (skill > 0) * (rng.random((2, seeds, 1)) >= noise.collapse)
     frame = pl.DataFrame({"domain": domain, "passage": passage, "id": np.arange(questions)})
-    return ScoreMatrix(tuple(range(seeds)), Questions(frame), f1[0] - f1[1])
+    layout = Questions(frame)
+    return [ScoreMatrix(tuple(range(seeds)), layout, arm) for arm in f1]
 
 
 def alarm_rates(
@@ -76,7 +79,7 @@ def alarm_rates(
     rng = np.random.default_rng(seeds)
     alarms = []
     for _ in range(studies):
-        matrix = simulate(rng, noise, seeds, gain, size)
+        matrix = contrast(list(zip((1, -1), simulate(rng, noise, seeds, gain, size), strict=True)))
         found = estimate(matrix)
         gap = abs(found.difference)
         parts = [
@@ -95,6 +98,18 @@ def alarm_rates(
     return dict(zip(tests, 100 * np.mean(alarms, axis=0), strict=True))
 
 
+def other_alarm_rate(noise: Noise, seeds: int, studies: int, test: str) -> float:
+    """The same against 3 runs on other seeds, or against a constant, which is an arm's mean."""
+    rng, alarms, runs = np.random.default_rng(seeds), [], 3 if test == "unpaired" else 200
+    for _ in range(studies):
+        a, b = simulate(rng, noise, max(seeds, runs), 0, 1)
+        a = replace(a, seeds=a.seeds[:seeds], values=a.values[:seeds])
+        b = replace(b, seeds=tuple(range(-runs, 0)), values=b.values[:runs])
+        found = Pair("a", "b", a, b if test == "unpaired" else b.mean(), Corrections()).estimate()
+        alarms.append(abs(found.difference) > found.half_width(FIRST))
+    return 100 * np.mean(alarms)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--studies", type=int, default=4000, help="simulated for each cell")
@@ -106,6 +121,14 @@ def main() -> None:
     for name, noise in SCENARIOS.items():
         rates = [alarm_rates(noise, seeds, studies) for seeds in counts]
         cells = (" / ".join(f"{rate[test]:.1f}" for rate in rates) for test in rates[0])
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+
+    print("\n| noise | unpaired | against a constant |\n|---|---|---|")
+    for name, noise in SCENARIOS.items():
+        cells = (
+            " / ".join(f"{other_alarm_rate(noise, n, studies // 2, test):.1f}" for n in counts)
+            for test in ("unpaired", "constant")
+        )
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
     gains = (2, 4, 8)

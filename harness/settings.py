@@ -14,6 +14,8 @@ SPLITS = ("id_train", "id_val", "ood_train", "ood_val", "ood_test")
 SCORED_SPLITS = ("id_val", "ood_val", "ood_test")
 Precision = Literal["auto", "bf16", "fp16", "fp32"]
 Adaptation = Literal["finetune", "head", "none"]
+CONDITIONS = ("holdout", "data", "adapt.shots")
+"""Arms are compared within each value of a grid over these, and no value is ever chosen."""
 DEFAULT_STORE = "runs/store"
 HEAD_LR = 0.01
 EVERY = "*"
@@ -50,7 +52,7 @@ class Windowing:
 @dataclass(frozen=True, kw_only=True)
 class Train:
     epochs: float = setting(3.0, "Passes over the training windows.", gt=0)
-    max_steps: int | None = setting(None, "Take this many steps, whatever `epochs` is.", ge=1)
+    max_steps: int | None = setting(None, "Take this many steps, whatever `epochs` is.", ge=0)
     batch_size: int = setting(16, "Windows in a step.", ge=1)
     lr: float = setting(3e-5, "AdamW's learning rate.", gt=0)
     eps: float = setting(1e-6, "AdamW's epsilon.", gt=0)
@@ -74,6 +76,7 @@ class Train:
 @dataclass(frozen=True, kw_only=True)
 class Adapt:
     kind: Adaptation | None = setting(None, "Unset: the method's own.")
+    shots: int | None = setting(None, "Questions a domain to draw from `ood_train`.", ge=0)
     lr: float | None = setting(
         None, "Unset: `train.lr` for finetune; `inner_lr`, or else 0.01, for head.", gt=0
     )
@@ -104,6 +107,10 @@ class Settings:
 
     method: str = setting("baseline", "A built-in method or a plug-in's.")
     data: str | dict[str, object] = setting("robustqa", "A suite, a folder or a mapping of splits.")
+    holdout: str | None = setting(None, "The training domain that stands in for the new ones.")
+    unanswerable: bool = setting(False, "In labelled files, empty answers mean unanswerable.")
+    predictions: str | None = setting(None, "Files of answers, by {seed}, in place of training.")
+    fixed: bool = setting(False, "predictions: they are a constant, and not one run of many.")
     keep_leaks: bool = setting(False, "Also report on questions that an earlier split holds.")
     language: str | dict[str, str] | None = setting(
         None, "A code such as de, or one by domain. Unset: as the rows or their script show."

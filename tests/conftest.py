@@ -125,6 +125,12 @@ def cli(capsys, monkeypatch, tmp_path):
 
 
 @pytest.fixture
+def no_plots(monkeypatch):
+    """Drawing them takes longer than a toy study does."""
+    monkeypatch.setattr("harness.report.files._plots", lambda d, _: {f.name: "" for f in d.figures})
+
+
+@pytest.fixture
 def all_threads():
     import torch
 

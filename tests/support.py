@@ -16,7 +16,8 @@ from tokenizers.processors import RobertaProcessing
 from torch.nn.functional import scaled_dot_product_attention
 
 from harness.cli.stale import staleness
-from harness.data.questions import Questions, from_sources, write_questions
+from harness.data.questions import Questions, write_questions
+from harness.data.readers import from_sources
 from harness.data.sources import sources_of
 from harness.data.tokens import Corpus, write_tokens
 from harness.engine.cache import StageCache
@@ -24,6 +25,7 @@ from harness.engine.executor import LocalExecutor
 from harness.engine.resolve import Resolver
 from harness.engine.resources import Share
 from harness.engine.scheduler import Scheduler, StudyCallback
+from harness.engine.splits import with_folds
 from harness.methods import Setup
 from harness.methods.discriminators import Probed
 from harness.methods.registry import methods
@@ -139,7 +141,8 @@ class LocalStudy(StudyCallback):
 
     def __init__(self, study, folder, stale="ask", weights=False):
         self.store, loaded = Store(folder / "store").create(), load_study(study)
-        cache = StageCache(self.store, staleness(loaded, stale, Ledger(folder)))
+        loaded = with_folds(loaded, cache := StageCache(self.store))
+        cache.staleness = staleness(loaded, stale, Ledger(folder))
         resolver = Resolver(loaded, cache, detect(False), weights)
         self.scheduler = Scheduler(loaded, resolver, Ledger(folder), folder / "search.journal")
         cache.staleness.stop_asking()

@@ -1,4 +1,4 @@
-"""Paired comparisons between arms, and the verdicts that they support."""
+"""Comparisons between arms, and the verdicts that they support."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +11,7 @@ import polars as pl
 from harness.analysis.corrections import Corrections, corrections_in
 from harness.analysis.estimate import MOST_SEEDS, Estimate, estimate
 from harness.analysis.looks import ALPHA
-from harness.analysis.score_matrix import ScoreMatrix, Unpaired, contrast, matrix_of
+from harness.analysis.score_matrix import ScoreMatrix, Unpaired, are_paired, contrast, matrix_of
 from harness.errors import InputError, unknown
 
 Verdict = Literal["better", "worse", "equivalent", "undecided"]
@@ -47,15 +47,24 @@ class Comparison(Judgement):
 
     a: str
     b: str
+    test: Literal["paired", "unpaired", "constant"]
     seeds: tuple[int, ...]
-    """Those that both arms have. No others count."""
+    """Those that both arms have, or all of those that meet a constant. No others count."""
     only_a: tuple[int, ...]
     only_b: tuple[int, ...]
+    """With `only_a`, the rest. An unpaired test has no `seeds`, and takes all of these."""
     questions: int
     win_chance: float
     """That a run of `a` beats a run of `b` on these questions. A tie counts half."""
     notes: tuple[str, ...]
     """What was left out or could not be done, in words."""
+
+    @property
+    def runs(self) -> str:
+        """The count of seeds, or each arm's."""
+        if self.test == "unpaired":
+            return f"{len(self.only_a)} and {len(self.only_b)}"
+        return str(len(self.seeds) or 1)
 
 
 def compare(
@@ -89,39 +98,48 @@ def compare(
         raise InputError(
             "f1 must run from 0 to 100, but every score is at most 1. Multiply by 100."
         )
-    corrections = corrections_in(frame, a, b, looks)
-    if max_seeds is not None:
-        corrections = corrections.after_every_seed(len({*first.seeds} & {*second.seeds}), max_seeds)
+    corrections = corrections_in(frame, a, b, (first, second), looks)
     try:
         pair = Pair(a, b, first, second, corrections)
     except Unpaired as error:
         raise InputError(f"cannot compare {a} with {b}: {error}") from None
+    if max_seeds is not None:
+        pair.corrections = corrections.after_every_seed(len(pair.differences.seeds), max_seeds)
     return compare_pairs([pair], margin)[0]
 
 
 class Pair:
-    """Two arms, lined up seed by seed and question by question."""
+    """Two arms, lined up question by question, and if they can be, seed by seed."""
 
     def __init__(
         self, a: str, b: str, first: ScoreMatrix, second: ScoreMatrix, corrections: Corrections
     ) -> None:
         self.corrections = corrections
         self.a, self.b, self._first, self._second = a, b, first, second
-        self.differences = contrast([(1, first), (-1, second)])
+        self.is_paired = are_paired(first, second)
+        self.differences = contrast([(1, first), (-1, second if self.is_paired else second.mean())])
+
+    def estimate(self, domain: str | None = None) -> Estimate:
+        unpaired = None if self.is_paired else self._second.on(self.differences.questions)
+        return estimate(self.differences, domain, unpaired)
 
     def comparison(self, judgement: Judgement) -> Comparison:
-        seeds, questions = self.differences.seeds, self.differences.questions
-        both = self._first, self._second
-        only_a, only_b = (tuple(sorted(set(matrix.seeds) - set(seeds))) for matrix in both)
-        ours, theirs = (matrix.on(questions).run_scores(seeds) for matrix in both)
+        questions, both = self.differences.questions, (self._first, self._second)
+        constants = [arm for arm, m in zip((self.a, self.b), both, strict=True) if m.fixed]
+        seeds = self.differences.seeds if self.is_paired and len(constants) < 2 else ()
+        only_a, only_b = (() if m.fixed else tuple(sorted({*m.seeds} - {*seeds})) for m in both)
+        ours, theirs = (m.on(questions).run_scores(seeds or m.seeds) for m in both)
         wins = np.sign(np.subtract.outer(ours, theirs).round(9))
         notes = [
             f"Only {arm} has seed{'s' * (len(only) > 1)} {', '.join(map(str, only))}, left out."
             for arm, only in ((self.a, only_a), (self.b, only_b))
-            if only and not self.corrections.limit
+            if only and self.is_paired and not self.corrections.limit
         ]
-        notes += self.corrections.notes(len(seeds))
-        if len(seeds) == 1:
+        notes += (f"{arm} counts as a constant." for arm in constants)
+        if not self.is_paired:
+            notes.append("They share fewer than two seeds, so they are compared unpaired.")
+        notes += self.corrections.notes(len(self.differences.seeds))
+        if judgement.low is None:
             notes.append("One seed gives no interval: it cannot show how much runs vary.")
         if left_out := sum(len(matrix.questions.frame) - len(questions.frame) for matrix in both):
             notes.append(
@@ -136,13 +154,14 @@ class Pair:
         return Comparison(
             **vars(judgement), a=self.a, b=self.b, seeds=seeds, only_a=only_a, only_b=only_b,
             questions=len(questions.frame), win_chance=float(wins.mean() + 1) / 2,
+            test="constant" if constants else "paired" if self.is_paired else "unpaired",
             notes=tuple(notes),
         )  # fmt: skip
 
 
 def compare_pairs(pairs: Sequence[Pair], margin: float) -> list[Comparison]:
     """Comparisons that share a table, and so share one 5% chance of a false alarm."""
-    judgements = judge([(estimate(pair.differences), pair.corrections) for pair in pairs], margin)
+    judgements = judge([(pair.estimate(), pair.corrections) for pair in pairs], margin)
     return [pair.comparison(judged) for pair, judged in zip(pairs, judgements, strict=True)]
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from harness.analysis.looks import RETEST, level
+from harness.analysis.score_matrix import ScoreMatrix, are_paired
 from harness.errors import InputError
 from harness.store.history import MAX_SEQUENTIAL, History
 
@@ -31,12 +32,26 @@ class Corrections:
     @classmethod
     def shared(cls, histories: Sequence[History], finished: bool) -> "Corrections":
         """The looks that some arms have had together."""
+        histories = histories or [History()]
         return cls(
             looks=tuple(n for n in histories[0].looks if all(n in h.looks for h in histories)),
             max_seeds=max(history.max_seeds or 0 for history in histories) or None,
             retests=max(history.retests for history in histories),
             finished=finished,
         )
+
+    @classmethod
+    def between(
+        cls, histories: Sequence[History], scores: Sequence[ScoreMatrix], finished: bool
+    ) -> "Corrections":
+        """For two arms. A constant has no looks, and an unpaired arm's are each a second try."""
+        if are_paired(*scores):
+            varying = [own for own, m in zip(histories, scores, strict=True) if not m.fixed]
+            return cls.shared(varying, finished)
+        (first, second), count = histories, len(scores[1].seeds)
+        tries = sum((second.max_seeds or 1) < look != count for look in second.looks)
+        own = cls.shared([first], finished)
+        return replace(own, retests=max(own.retests, second.retests) + tries)
 
     @property
     def points(self) -> int:
@@ -76,7 +91,9 @@ class Corrections:
         )
 
 
-def corrections_in(frame: pl.DataFrame, a: str, b: str, looks: Sequence[int]) -> Corrections:
+def corrections_in(
+    frame: pl.DataFrame, a: str, b: str, scores: Sequence[ScoreMatrix], looks: Sequence[int]
+) -> Corrections:
     """From the further columns that `load_results` gives, where the frame has them."""
     if not all(isinstance(count, int | np.integer) and count > 0 for count in looks):
         raise InputError(f"looks must be counts of seeds, such as (3, 9), but is {looks!r}.")
@@ -87,6 +104,6 @@ def corrections_in(frame: pl.DataFrame, a: str, b: str, looks: Sequence[int]) ->
     both = [arms.get(arm, {}) for arm in (a, b)]
     points = [max(list(families.values()).count(families.get(arm)), 1) for arm in (a, b)]
     histories = [History(**{n: row[n] for n in HISTORY_COLUMNS if row.get(n)}) for row in both]
-    stored = Corrections.shared(histories, all(row.get("finished", True) for row in both))
+    stored = Corrections.between(histories, scores, all(row.get("finished", True) for row in both))
     looks = (*map(int, looks), *stored.looks)
     return replace(stored, looks=looks, grid_points=points[0], reference_points=points[1])

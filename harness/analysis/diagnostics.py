@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 import polars as pl
@@ -27,20 +28,19 @@ class QuestionTypes:
 
 def question_types(findings: Findings) -> QuestionTypes | None:
     """One labelling of the reference's data. It serves every arm, so that their rows compare."""
-    arms = sorted(findings.arms, key=lambda arm: arm != findings.reference)
-    runs = [findings.scored(arm)[0] for arm in arms]
+    arms = sorted(findings.arms, key=lambda arm: arm not in findings.references)
+    runs = [own[0] for arm in arms for own in findings.folds(arm)]
     parts, labellers = [], []
-    for split in SPLITS:
-        role = roles.questions(split)
-        if not runs or role not in runs[0].stages:
+    for split, first in product(SPLITS, runs[: len(findings.members[arms[0]])] if arms else ()):
+        if (role := roles.questions(split)) not in first.stages:
             continue
-        digest = runs[0].stages[role].digest
+        digest = first.stages[role].digest
         alike = [run for run in runs if role in run.stages and run.stages[role].digest == digest]
         run = next((run for run in alike if roles.types(split) in run.stages), alike[0])
         labellers += [run] * (roles.types(split) in run.stages)
         questions = findings.results.questions_of(run, split)
         parts.append(questions.select(pl.lit(split).alias("split"), *KEY, "type").drop_nulls())
-    if not parts or (frame := pl.concat(parts).collect()).is_empty():
+    if not parts or (frame := pl.concat(parts).unique(maintain_order=True).collect()).is_empty():
         return None
     classifier = labellers[0].stages.get(roles.CLASSIFIER) if labellers else None
     return QuestionTypes(frame, classifier.metadata.accuracy if classifier else None)
@@ -107,7 +107,8 @@ def swap_matrix(counts: pl.DataFrame) -> pl.DataFrame:
 
 def mean_curves(findings: Findings, arms: Iterable[str]) -> pl.DataFrame:
     """Training curves: the `mean`, `low` and `high` over seeds, by `arm`, `metric` and `step`."""
-    curves = findings.results.curves_of(run for arm in arms for run in findings.scored(arm))
+    runs = (run.model_copy(update={"arm": arm}) for arm in arms for run in findings.scored(arm))
+    curves = findings.results.curves_of(runs)
     step, curve = pl.col("step"), ("arm", "metric")
     stretch = (step * CURVE_POINTS / (step.max().over(curve) + 1)).floor()
     return (
@@ -127,13 +128,15 @@ def disagreements(findings: Findings, a: str, b: str, each_way: int = 5) -> pl.D
 
     `a` and `b` hold each arm's typical answer: the one whose F1 is nearest to the arm's mean.
     """
-    differences = findings.pair(a, b).differences
+    pair = findings.pair(a, b)
+    differences = pair.differences
     gap = pl.col("difference")
     ranked = differences.questions.frame.select(
         *KEY, difference=differences.values.mean(axis=0).round(9)
     ).sort(-gap.abs(), *KEY)
     top = pl.concat(ranked.filter(side).head(each_way) for side in (gap > 0, gap < 0))
-    asked = findings.results.questions_of(findings.scored(a)[0], findings.split)
+    firsts = (runs[0] for runs in findings.folds(a))
+    asked = pl.concat(findings.results.questions_of(run, findings.split) for run in firsts)
     found = top.lazy().join(
         asked.select(*KEY, "question", "answers"), on=KEY, maintain_order="left"
     )
@@ -145,7 +148,7 @@ def disagreements(findings: Findings, a: str, b: str, each_way: int = 5) -> pl.D
             .select(pl.col(*KEY, "answer").cast(pl.String), "f1")
             .filter(pl.col("id").is_in(top["id"].to_list()))
             for run in findings.scored(arm)
-            if run.seed in differences.seeds
+            if run.seed in differences.seeds or findings.stage in run.fixed or not pair.is_paired
         )
         distance = (pl.col("f1") - pl.mean("f1")).abs()
         typical = pl.col("answer").sort_by(distance, "answer").first().alias(column)

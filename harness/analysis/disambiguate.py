@@ -38,4 +38,6 @@ def file_hashes(questions: Record[QuestionsMetadata]) -> dict[str, tuple[str, ..
 def _contents(entry: RunEntry) -> dict[str, str]:
     splits = (role for role in map(roles.questions, SPLITS) if role in entry.stages)
     files = {role: file_hashes(entry.stages[role]) for role in splits}
-    return {"model": entry.stages[roles.ENCODER].metadata.revision, "data": content_key(files)}
+    contents = {"model": entry.stages[roles.ENCODER].metadata.revision}
+    # Each fold has its own part of the one data.
+    return contents if entry.settings.get("holdout") else contents | {"data": content_key(files)}

@@ -31,7 +31,7 @@ class Effect:
 def effects(findings: Findings) -> list[Effect]:
     """Every effect whose arms all have scores, corrected as one table."""
     designs: dict[str, list[ArmInfo]] = defaultdict(list)
-    for arm in findings.manifest.arms:
+    for arm in findings.infos.values():
         designs[arm.base or arm.family].append(arm)
     labels, estimates = [], []
     for design, arms in designs.items():
@@ -89,6 +89,6 @@ def _one_at_a_time(arms: list[ArmInfo]) -> Iterator[Term]:
         coarser, finer = sorted((base, arm), key=lambda info: len(info.point))
         if arm.changes and coarser.point.items() <= finer.point.items():
             # Combined studies may each have a change of this name, and then have renamed it.
-            name = " and ".join(arm.changes) if arm.family.startswith(base.family) else arm.family
+            name = " and ".join(arm.changes) if arm.stem.startswith(base.stem) else arm.family
             term = name + finer.name.removeprefix(finer.family)
             yield term, "alone", {arm.name: 1.0, base.name: -1.0}

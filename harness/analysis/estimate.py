@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_left
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,15 +34,18 @@ class Estimate:
     passage_degrees: tuple[float, ...]
     answer_variances: tuple[float, ...]
     """What a seed's luck on single passages adds to `run_variance`, in each domain."""
+    unpaired: "Estimate | None" = None
+    """That of the second arm's own runs, whose noise adds to these. More seeds go to both."""
 
     def half_width(self, alpha: float, seeds: int | None = None) -> float:
         """Banerjee's interval: each source of noise is widened by its own Student's t."""
-        seeds = seeds or self.seeds
-        squares = stdtrit((seeds - 1, *self.passage_degrees), alpha / 2) ** 2
-        by_seed, by_passage = squares[0], squares[1:]
-        # A few seeds can agree by chance, even exactly, while their answers show that they vary.
-        by_run = max(by_seed * self.run_variance, by_passage @ self.answer_variances)
-        return math.sqrt(by_run / seeds + by_passage @ self.passage_variances)
+        by_passage = stdtrit(self.passage_degrees, alpha / 2) ** 2
+        added, squared = (seeds or self.seeds) - self.seeds, by_passage @ self.passage_variances
+        for runs in filter(None, (self, self.unpaired)):
+            by_seed = stdtrit(runs.seeds + added - 1, alpha / 2) ** 2 * runs.run_variance
+            # A few seeds can agree by chance, even exactly, while their answers vary.
+            squared += max(by_seed, by_passage @ runs.answer_variances) / (runs.seeds + added)
+        return math.sqrt(squared)
 
     def p_value(self, distance: float) -> float:
         """The level at which the interval reaches just this far, down to 1e-16."""
@@ -82,11 +85,28 @@ class Estimate:
 
     @property
     def _seed_variance(self) -> float:
-        return max(self.run_variance, sum(self.answer_variances)) / self.seeds
+        both = filter(None, (self, self.unpaired))
+        return sum(max(e.run_variance, sum(e.answer_variances)) / e.seeds for e in both)
 
 
-def estimate(differences: ScoreMatrix, domain: str | None = None) -> Estimate:
-    """The mean over domains, or in one of them, of a matrix of paired differences."""
+def estimate(
+    differences: ScoreMatrix, domain: str | None = None, unpaired: ScoreMatrix | None = None
+) -> Estimate:
+    """The mean over domains, or in one of them, of a matrix of differences.
+
+    They are paired, or else each run's from the mean of the `unpaired` runs.
+    """
+    found = _unclipped(differences, domain)
+    other = _unclipped(unpaired, domain) if unpaired else None
+    if found.seeds < 2 or (other and other.seeds < 2):
+        return Estimate(found.difference, 1, math.nan, (), (), ())
+    luck = np.divide(other.answer_variances, other.seeds) if other else 0
+    variances = np.maximum(np.subtract(found.passage_variances, luck), 0)
+    return replace(found, passage_variances=tuple(variances.tolist()), unpaired=other)
+
+
+def _unclipped(differences: ScoreMatrix, domain: str | None) -> Estimate:
+    """Its passages' variances may be below zero."""
     layout = differences.questions.domains
     domains = list(layout.values()) if domain is None else [layout[domain]]
     blocks = [(differences.values[:, columns], sizes) for columns, sizes in domains]
@@ -124,7 +144,7 @@ def _shared_noise(
         _between(np.add.reduceat(centred[:, c.order] * c.scale, c.starts, axis=1))
         for c in (whole, counted)
     )
-    return max(variance - known, 0.0), whole.degrees, max(luck - known_luck, 0.0)
+    return variance - known, whole.degrees, max(luck - known_luck, 0.0)
 
 
 def _passage_noise(block: Floats, sizes: NDArray[np.int64]) -> tuple[float, float, float]:
@@ -145,4 +165,4 @@ def _passage_noise(block: Floats, sizes: NDArray[np.int64]) -> tuple[float, floa
     residuals = totals / questions / np.sqrt(1 - share)
     between, luck = _between(residuals)
     effective_passages = 1 / (share**2).sum()
-    return max(between, 0.0), max(float(effective_passages - 1), 1.0), luck
+    return between, max(float(effective_passages - 1), 1.0), luck

@@ -2,25 +2,25 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 from statistics import fmean
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from harness.analysis.comparison import Comparison, Pair, compare_pairs, holm
+from harness.analysis.comparison import Comparison, Pair, compare_pairs
 from harness.analysis.corrections import Corrections
 from harness.analysis.disambiguate import file_hashes
-from harness.analysis.estimate import estimate
-from harness.analysis.looks import ALPHA
+from harness.analysis.folds import Pooled, pool
 from harness.analysis.results import STAGES, Results
-from harness.analysis.score_matrix import ORDER, Questions, ScoreMatrix, Unpaired
+from harness.analysis.score_matrix import ORDER, Questions, ScoreMatrix, Unpaired, side_by_side
 from harness.errors import InputError, unknown
 from harness.settings import SPLITS, choosing_domains
 from harness.store import roles
+from harness.store.history import History
 from harness.store.ledger import SCORED, RunEntry
 from harness.store.metadata import DomainScore, ScoreMetadata
 
@@ -31,34 +31,58 @@ SAME_RUNS = "they come to the same runs, answer for answer, so there is no verdi
 class Findings:
     """A study's own runs, without its searches', seen on one split.
 
-    The stage defaults to the one that the study chooses on, and the split to the reported one.
+    The stage defaults to the one that the tables lead with, and the split to the reported one.
+    Under `holdout` an arm stands for all of its folds, unless `by_fold`.
     """
 
-    def __init__(self, results: Results, stage: str | None = None, split: str | None = None):
+    def __init__(
+        self,
+        results: Results,
+        stage: str | None = None,
+        split: str | None = None,
+        by_fold: bool = False,
+    ) -> None:
         self.results, self.manifest = results, results.manifest
         self.adapts = not results.entries or any(
             entry.settings.get("adapt.kind") != "none" or entry.settings.get("train.mix_ood")
             for entry in results.entries
         )
+        self.is_outside = bool(results.entries) and all(e.is_outside for e in results.entries)
         self.selection_stage = self.manifest.selection_stage if self.adapts else "zero_shot"
-        self.stage = stage or self.selection_stage
+        self.stage = stage or (self.adapts and self.manifest.reported_stage) or self.selection_stage
         self.split = split or self.manifest.reported_split
         if self.stage not in STAGES:
             raise unknown("stage", self.stage, STAGES)
         if self.split not in SPLITS:
             raise unknown("split", self.split, SPLITS)
-        self.runs: dict[str, list[RunEntry]] = {arm.name: [] for arm in self.manifest.arms}
-        for entry in results.entries:
-            if entry.trial is None and entry.arm in self.runs:
-                self.runs[entry.arm].append(entry)
+        self.by_fold, arms = self, [Pooled(arm, [arm.name]) for arm in self.manifest.arms]
+        if not by_fold and any("holdout" in arm.condition for arm in self.manifest.arms):
+            self.by_fold = Findings(results, stage, split, by_fold=True)
+            arms = list(pool(self.manifest.arms, self.by_fold.best_points))
+        self.infos = {arm.info.name: arm.info for arm in arms}
+        self.members = {arm.info.name: arm.members for arm in arms}
+        self._chosen_among = {arm.info.name: arm.chosen_among for arm in arms}
+        self._own: dict[str, list[RunEntry]] = defaultdict(list)
+        for entry in (entry for entry in results.entries if entry.trial is None):
+            self._own[entry.arm].append(entry)
+        self.runs = {a: [e for m in own for e in self._own[m]] for a, own in self.members.items()}
         self.families: dict[str, list[str]] = defaultdict(list)
-        for arm in self.manifest.arms:
+        for arm in self.infos.values():
             self.families[arm.family].append(arm.name)
+        self._scores: dict[tuple[str, str], dict[int, dict[str, DomainScore]]] = {}
         self._matrices: dict[tuple[str, str], dict[str, ScoreMatrix]] = {}
         self._layouts: dict[tuple[str, bytes], tuple[Questions, NDArray[np.uint32]]] = {}
 
+    def folds(self, arm: str) -> list[list[RunEntry]]:
+        """Its scored runs, fold by fold, on the seeds that every fold has. Most arms have one."""
+        folds = [[e for e in self._own[name] if e.status in SCORED] for name in self.members[arm]]
+        if len(folds) == 1:
+            return folds
+        seeds = set.intersection(*({run.seed for run in runs} for runs in folds))
+        return [[run for run in runs if run.seed in seeds] for runs in folds]
+
     def scored(self, arm: str) -> list[RunEntry]:
-        return [entry for entry in self.runs[arm] if entry.status in SCORED]
+        return [run for runs in self.folds(arm) for run in runs]
 
     def setting(self, arm: str, name: str) -> object:
         return self.runs[arm][0].settings.get(name) if self.runs[arm] else None
@@ -68,11 +92,13 @@ class Findings:
     ) -> dict[int, dict[str, DomainScore]]:
         """By seed and domain."""
         role = roles.score(stage or self.stage, split or self.split)
-        return {
-            entry.seed: entry.stages[role].metadata.domains
-            for entry in self.scored(arm)
-            if role in entry.stages and entry.stages[role].metadata.domains
-        }
+        if (arm, role) not in self._scores:
+            self._scores[arm, role] = {
+                runs[0].seed: _merged([run.stages[role].metadata.domains for run in runs])
+                for runs in zip(*self.folds(arm), strict=True)
+                if role in runs[0].stages and runs[0].stages[role].metadata.domains
+            }
+        return self._scores[arm, role]
 
     def by_seed(
         self,
@@ -151,17 +177,27 @@ class Findings:
     @cached_property
     def contenders(self) -> list[str]:
         """Each family's best points, and the reference."""
-        wanted = {self.reference, *(arm for arms in self.best_points.values() for arm in arms)}
+        wanted = {*self.references, *(arm for arms in self.best_points.values() for arm in arms)}
         return [arm for arm in self.arms if arm in wanted]
 
     @cached_property
+    def references(self) -> list[str]:
+        """The reference, in each of its conditions."""
+        if (name := self.manifest.reference) in self.runs:
+            return [name]
+        named = {i.family: None for i in self.infos.values() if name in (i.family, i.stem)}
+        return [self.best_points.get(family, [family])[0] for family in named] or [name]
+
+    @property
     def reference(self) -> str:
-        name = self.manifest.reference
-        return name if name in self.runs else self.best_points.get(name, [name])[0]
+        """Its name in a title."""
+        return self.references[0] if len(self.references) == 1 else self.manifest.reference
 
     def resolve(self, name: str) -> str:
         """The arm that a name means. A grid's bare name means its chosen point."""
         if name not in self.runs and name not in self.families:
+            if own := {info.family: None for info in self.infos.values() if info.stem == name}:
+                raise InputError(f"{name} has several conditions. Name one: {', '.join(own)}.")
             raise unknown("arm", name, {*self.runs, *self.families})
         arm = name if name in self.runs else self.chosen.get(name)
         if arm is None and name in self.best_points:
@@ -181,7 +217,11 @@ class Findings:
         """Whether a weighted sum of arms is 0 because they gave the same answers, seed by seed."""
         role = role or roles.score(self.stage, self.split)
         digests = {
-            arm: {r.seed: r.stages[role].digest for r in self.scored(arm)} for arm in weights
+            arm: {
+                runs[0].seed: "+".join(run.stages[role].digest for run in runs)
+                for runs in zip(*self.folds(arm), strict=True)
+            }
+            for arm in weights
         }
         sums: dict[tuple[int, str], float] = defaultdict(float)
         for seed in set.intersection(*map(set, digests.values())):
@@ -195,15 +235,15 @@ class Findings:
     def matrix(self, arm: str, stage: str | None = None, metric: str = "f1") -> ScoreMatrix:
         stage = stage or self.stage
         if (arm, stage) not in self._matrices:
-            self._matrices[arm, stage] = self._read(
-                self.scored(arm), roles.score(stage, self.split)
-            )
+            if len(self.members[arm]) > 1 and self.split != self.manifest.reported_split:
+                raise Unpaired(f"their folds' {self.split} overlap. Name one fold of each.")
+            folds = [self._read(runs, stage) for runs in self.folds(arm)]
+            self._matrices[arm, stage] = {m: side_by_side([f[m] for f in folds]) for m in METRICS}
         return self._matrices[arm, stage][metric]
 
-    def _read(
-        self, runs: list[RunEntry], role: roles.Role[ScoreMetadata]
-    ) -> dict[str, ScoreMatrix]:
+    def _read(self, runs: list[RunEntry], stage: str) -> dict[str, ScoreMatrix]:
         """Answers are stored in their questions' order, so the ids are read once for all runs."""
+        role = roles.score(stage, self.split)
         paths = [self.results.path(run, role, "answers.parquet") for run in runs]
         scores = pl.read_parquet(paths, columns=list(METRICS), glob=False)
         values = {metric: scores[metric].to_numpy().reshape(len(runs), -1) for metric in METRICS}
@@ -214,15 +254,15 @@ class Findings:
             asked = asked.with_row_index("row").filter(scored).sort(ORDER)
             self._layouts[key] = Questions(asked.drop("row")), asked["row"].to_numpy()
         questions, rows = self._layouts[key]
-        seeds = tuple(run.seed for run in runs)
-        return {
-            metric: ScoreMatrix(seeds, questions, values[metric][:, rows]) for metric in METRICS
-        }
+        seeds, fixed = tuple(run.seed for run in runs), stage in runs[0].fixed
+        return {m: ScoreMatrix(seeds, questions, values[m][:, rows], fixed) for m in METRICS}
 
     def check_same_questions(self, arms: Iterable[str]) -> None:
         """Ids alone do not show that two data sets hold the same questions; their hashes do."""
         role, arms = roles.questions(self.split), list(arms)
-        first, *others = (file_hashes(self.scored(arm)[0].stages[role]) for arm in arms)
+        first, *others = (
+            [file_hashes(runs[0].stages[role]) for runs in self.folds(arm)] for arm in arms
+        )
         if any(other != first for other in others):
             raise Unpaired(f"they were scored on different {self.split} data.")
         scored = (self.scored(arm)[0].stages[roles.score(self.stage, self.split)] for arm in arms)
@@ -231,37 +271,66 @@ class Findings:
 
     def pair(self, a: str, b: str, stage: str | None = None, metric: str = "f1") -> Pair:
         self.check_same_questions((a, b))
-        points = [len(self.families[self.runs[arm][0].family]) for arm in (a, b)]
-        # A reference that the study names in full was not chosen by its scores.
-        points[1] = 1 if b == self.manifest.reference else points[1]
+        scores = self.matrix(a, stage, metric), self.matrix(b, stage, metric)
+        both = Corrections.between([*map(self._history, (a, b))], scores, self._have_ended((a, b)))
         corrections = replace(
-            self.corrections((a, b)), grid_points=points[0], reference_points=points[1]
+            both,
+            limit=self.manifest.max_seeds,
+            grid_points=self.grid_points(a),
+            # A reference that the study names in full was not chosen by its scores.
+            reference_points=self._chosen_among[b]
+            if b == self.manifest.reference
+            else self.grid_points(b),
         )
-        return Pair(a, b, self.matrix(a, stage, metric), self.matrix(b, stage, metric), corrections)
+        return Pair(a, b, *scores, corrections)
+
+    def grid_points(self, arm: str) -> int:
+        return len(self.families[self.infos[arm].family]) * self._chosen_among[arm]
 
     def corrections(self, arms: Collection[str]) -> Corrections:
         """The looks that these arms have had together, and whether their runs have all ended."""
-        histories = [self.results.history[arm] for arm in arms]
-        shared = Corrections.shared(histories, self.results.unfinished.isdisjoint(arms))
+        varying = [self._history(arm) for arm in arms if self.stage not in self.runs[arm][0].fixed]
+        shared = Corrections.shared(varying, self._have_ended(arms))
         return replace(shared, limit=self.manifest.max_seeds)
+
+    def _history(self, arm: str) -> History:
+        return max(
+            map(self.results.history.__getitem__, self.members[arm]), key=lambda h: h.retests
+        )
+
+    def _have_ended(self, arms: Iterable[str]) -> bool:
+        families = {self.by_fold.infos[m].family for arm in arms for m in self.members[arm]}
+        # A fold's choice among its grid's points may yet change.
+        rivals = [self.by_fold.families[family] for family in families if self.by_fold is not self]
+        return self.results.unfinished.isdisjoint(
+            chain(*map(self.members.__getitem__, arms), *rivals)
+        )
+
+    def rivals_of(self, arm: str) -> list[str]:
+        """The references that it is compared with."""
+        found = [other for other in self.references if other in self.arms]
+        if len(self.references) > 1:
+            found = [other for other in found if self.infos[arm].meets(self.infos[other])]
+        return [] if arm in self.references else found
 
     @cached_property
     def _against_reference(self) -> tuple[dict[str, Comparison], dict[str, str]]:
-        pairs, obstacles = [], {}
-        for arm in self.arms if self.reference in self.arms else ():
-            if arm != self.reference:
+        pairs, obstacles = {}, {}
+        for arm in self.arms:
+            for reference in (rivals := self.rivals_of(arm)):
                 try:
-                    pair = self.pair(arm, self.reference)
-                    if self.are_same_runs(arm, self.reference):
+                    pair = self.pair(arm, reference)
+                    if self.are_same_runs(arm, reference):
                         raise Unpaired(SAME_RUNS)
-                    pairs.append(pair)
+                    pairs[f"{arm} against {reference}" if rivals[1:] else arm] = pair
                 except Unpaired as error:
                     obstacles[arm] = str(error)
-        return {c.a: c for c in compare_pairs(pairs, self.manifest.margin)}, obstacles
+        judged = compare_pairs(list(pairs.values()), self.manifest.margin)
+        return dict(zip(pairs, judged, strict=True)), obstacles
 
     @property
     def comparisons(self) -> dict[str, Comparison]:
-        """Each arm against the reference, corrected as one table."""
+        """Each arm against the reference, corrected as one table. A key names a row."""
         return self._against_reference[0]
 
     @property
@@ -272,37 +341,19 @@ class Findings:
     @cached_property
     def is_uneven(self) -> bool:
         """A sequential design gave the arms different seeds, so their means do not compare."""
-        counts = {len(self.runs[arm]) for arm in self.arms}
+        runs = (self.runs[arm] for arm in self.arms if self.stage not in self.runs[arm][0].fixed)
+        counts = {len(own) for own in runs}
         return bool(self.manifest.max_seeds) and len(counts) > 1
 
-    def leaders(self, stage: str, metric: str, domain: str | None = None) -> set[str]:
-        """The arm with the best mean, and those that Holm-corrected tests do not show worse."""
-        scores = {
-            arm: runs.values()
-            for arm in self.arms
-            if (runs := self.by_seed(arm, stage, metric=metric, domain=domain))
-        }
-        if len(scores) < 2 or self.is_uneven or not self.corrections(scores).finished:
-            return set()
-        best = _best(scores)
-        p_values = {}
-        for arm in scores:
-            if arm != best and min(len(scores[arm]), len(scores[best])) > 1:
-                with suppress(Unpaired):
-                    pair = self.pair(arm, best, stage, metric)
-                    gap = estimate(pair.differences, domain)
-                    if gap.seeds > 1:
-                        stricter = ALPHA / pair.corrections.level(gap.seeds)
-                        p_values[arm] = gap.p_value(-gap.difference) * stricter
-        adjusted = zip(p_values, holm(list(p_values.values())), strict=True)
-        beaten = {arm for arm, p in adjusted if p < ALPHA}
-        if (stage, metric, domain) == (self.stage, "f1", None):
-            # A noisy best arm can hide a loss that the comparison with the reference has shown.
-            beaten |= {c.a for c in self.comparisons.values() if c.verdict == "worse"}
-            beaten |= {c.b for c in self.comparisons.values() if c.verdict == "better"}
-        return set(scores) - beaten | {best}
 
-
-def _best(scores: Mapping[str, Iterable[float]]) -> str:
-    """The arm with the highest mean. Of equals, the first in the study."""
-    return max(scores, key=lambda arm: round(fmean(scores[arm]), 9))
+def _merged(folds: list[dict[str, DomainScore]]) -> dict[str, DomainScore]:
+    """A domain that several folds have, as in `id_val`, gets their mean."""
+    if len(folds) == 1:
+        return folds[0]
+    scores = {name: [fold[name] for fold in folds if name in fold] for name in chain(*folds)}
+    return {
+        name: DomainScore(
+            f1=fmean(s.f1 for s in own), em=fmean(s.em for s in own), questions=own[0].questions
+        )
+        for name, own in scores.items()
+    }

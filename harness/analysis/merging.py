@@ -46,16 +46,16 @@ def merge(
             history[config] = history.get(config, own).then(*own.looks)
     manifests = dict(zip(labels, (study.manifest for study in studies), strict=True))
     first = studies[0].manifest
-    family = {arm.name: arm.family for arm in first.arms}.get(first.reference, first.reference)
+    named = {
+        arm.family for arm in first.arms if first.reference in (arm.name, arm.family, arm.stem)
+    }
     manifest = first.model_copy(
         update={
             "name": " + ".join(labels),
             "question": _joined(m.question for m in manifests.values()),
             "note": _joined(m.note for m in manifests.values()),
             "arms": tuple(arms.values()),
-            "reference": f"{labels[0]}/{first.reference}"
-            if family in clashing
-            else first.reference,
+            "reference": f"{labels[0]}/{first.reference}" if named & clashing else first.reference,
             "seeds": tuple(sorted({seed for m in manifests.values() for seed in m.seeds})),
             "ensemble": any(m.ensemble for m in manifests.values()),
             "synthetic": any(m.synthetic for m in manifests.values()),
@@ -106,15 +106,20 @@ def _clashing_families(studies: Sequence["Results"]) -> set[str]:
         for (family, name), fingerprints in code.items():
             meanings[family, name, "code"].add(frozenset(fingerprints))
     families = {family for (family, _, _), seen in meanings.items() if len(seen) > 1}
+    # An arm's conditions are renamed together.
+    every = [arm for study in studies for arm in study.manifest.arms]
+    stems = {arm.stem for arm in every if arm.family in families}
+    families |= {arm.family for arm in every if arm.stem in stems}
     # A search's family is its arm, which may be one point of a grid.
-    arms = (arm for study in studies for arm in study.manifest.arms)
-    return families | {arm.name for arm in arms if arm.family in families}
+    return families | {arm.name for arm in every if arm.family in families}
 
 
 def _renamed(item: Named, label: str, clashing: set[str]) -> Named:
     fields = {"name", "arm", "family"} if item.family in clashing else set()
     if isinstance(item, ArmInfo) and item.base in clashing:
         fields.add("base")
+    if isinstance(item, ArmInfo) and item.given_name and item.family in clashing:
+        fields.add("given_name")
     return item.model_copy(
         update={field: f"{label}/{name}" for field, name in item if field in fields}
     )

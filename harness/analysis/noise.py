@@ -22,12 +22,14 @@ class NoiseSplit:
 
 def noise_split(findings: Findings, found: Comparison) -> NoiseSplit | None:
     """None unless both arms repeat their fine-tuning equally often."""
+    # By arm, seed and fold.
     runs = [
-        [run for run in findings.scored(arm) if run.seed in found.seeds]
+        [own for own in zip(*findings.folds(arm), strict=True) if own[0].seed in found.seeds]
         for arm in (found.a, found.b)
     ]
-    counts = {run.repeats for own in runs for run in own}
-    if findings.stage != "adapted" or found.seed_share is None or len(counts) > 1 or 1 in counts:
+    every = [run for seeds in runs for own in seeds for run in own]
+    counts = {run.repeats for run in every}
+    if findings.stage != "adapted" or found.seed_share is None or len(counts) != 1 or 1 in counts:
         return None
     (repeats,) = counts
     differences = [
@@ -40,13 +42,12 @@ def noise_split(findings: Findings, found: Comparison) -> NoiseSplit | None:
     if questions > 0.5:
         return NoiseSplit(training, tuning, questions, "test questions")
     # For a given cost, the variance is least where each part's share is its share of the cost.
-    every = [run for own in runs for run in own]
     repeated = sum(run.stages.further_seconds for run in every) * repeats / (repeats - 1)
     once = sum(run.seconds for run in every) - repeated
     buy_repeats = tuning * once > training * repeated
     return NoiseSplit(training, tuning, questions, "repeats" if buy_repeats else "seeds")
 
 
-def _f1(run: RunEntry, split: str, repeat: int) -> float:
-    scores = run.stages[roles.score("adapted", split, repeat)].metadata.domains
-    return fmean(score.f1 for score in scores.values())
+def _f1(folds: tuple[RunEntry, ...], split: str, repeat: int) -> float:
+    records = (run.stages[roles.score("adapted", split, repeat)] for run in folds)
+    return fmean(score.f1 for record in records for score in record.metadata.domains.values())

@@ -20,7 +20,7 @@ from harness.store.metadata import Metadata, ScoreMetadata, TrainingMetadata
 from harness.store.records import Record
 from harness.store.store import Store
 
-STAGES = ("zero_shot", "adapted")
+STAGES = roles.EVALUATIONS
 
 Schema = dict[str, Any]
 _RUN: Schema = {
@@ -109,6 +109,7 @@ class Results:
         """One row for each run, stage, split and question, with its answer and its score."""
         columns = {"passage": pl.Int64, "id": pl.String, "answer": pl.String}
         further = {"question": pl.String, **HISTORY_COLUMNS, "finished": pl.Boolean}
+        further["fixed"] = pl.Boolean
         return _stack(
             (
                 self.scan(entry, roles.score(stage, split), "answers.parquet").with_columns(
@@ -116,6 +117,7 @@ class Results:
                     **_literals(_identity(entry) | {"stage": stage, "split": split}),
                     **{n: pl.lit(v, HISTORY_COLUMNS[n]) for n, v in self._judged(entry).items()},
                     finished=pl.lit(entry.arm not in self.unfinished),
+                    fixed=pl.lit(stage in entry.fixed),
                 )
                 for entry in self.entries
                 for stage, split, _ in scored_stages(entry)

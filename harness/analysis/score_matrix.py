@@ -59,6 +59,11 @@ class ScoreMatrix:
     questions: Questions
     values: Floats
     """[seeds, questions], NaN where a run has no score."""
+    fixed: bool = False
+    """Its first row is a constant, which stands for every seed."""
+
+    def mean(self) -> "ScoreMatrix":
+        return ScoreMatrix(self.seeds[:1], self.questions, self.values.mean(axis=0)[None], True)
 
     def run_scores(self, seeds: Sequence[int]) -> Floats:
         """Each of these seeds' mean over domains."""
@@ -67,15 +72,26 @@ class ScoreMatrix:
         return np.asarray(np.mean(means, axis=0))
 
     def rows(self, seeds: Sequence[int]) -> Floats:
-        return self.values[np.searchsorted(self.seeds, seeds)]
+        return self.values[[0] * len(seeds) if self.fixed else np.searchsorted(self.seeds, seeds)]
 
     def on(self, questions: Questions) -> "ScoreMatrix":
         """The same scores, on a subset of the questions."""
-        if questions.same_as(self.questions):
-            return ScoreMatrix(self.seeds, questions, self.values)
-        return ScoreMatrix(
-            self.seeds, questions, self.values[:, self.questions.places(questions.frame)]
-        )
+        is_same = questions.same_as(self.questions)
+        values = self.values if is_same else self.values[:, self.questions.places(questions.frame)]
+        return ScoreMatrix(self.seeds, questions, values, self.fixed)
+
+
+def side_by_side(folds: Sequence[ScoreMatrix]) -> ScoreMatrix:
+    """Matrices on the same seeds, each with domains of its own, as one."""
+    if len(folds) == 1:
+        return folds[0]
+    apart = (
+        fold.questions.frame.with_columns(pl.col("passage").cast(pl.Int64) + (number << 32))
+        for number, fold in enumerate(folds)
+    )
+    frame = pl.concat(apart).with_row_index("column").sort(ORDER)
+    values = np.hstack([fold.values for fold in folds])[:, frame["column"].to_numpy()]
+    return ScoreMatrix(folds[0].seeds, Questions(frame.drop("column")), values, folds[0].fixed)
 
 
 def matrix_of(rows: pl.DataFrame) -> ScoreMatrix:
@@ -86,12 +102,18 @@ def matrix_of(rows: pl.DataFrame) -> ScoreMatrix:
     cells = np.searchsorted(seeds.to_numpy(), rows["seed"].to_numpy()), questions.places(rows)
     values = np.full((len(seeds), len(questions.frame)), np.nan)
     values[cells] = rows["f1"].to_numpy()
-    return ScoreMatrix(tuple(seeds), questions, values)
+    return ScoreMatrix(
+        tuple(seeds), questions, values, "fixed" in rows.columns and rows["fixed"].all()
+    )
 
 
 def contrast(terms: Sequence[tuple[float, ScoreMatrix]]) -> ScoreMatrix:
-    """A weighted sum of matrices, on the seeds and the questions that all of them have."""
-    seeds = tuple(sorted(set.intersection(*(set(matrix.seeds) for _, matrix in terms))))
+    """A weighted sum of matrices, on the seeds and the questions that all of them have.
+
+    Constants have every seed. Among constants alone, two seeds show that runs do not vary.
+    """
+    varying = [set(matrix.seeds) for _, matrix in terms if not matrix.fixed] or [{0, 1}]
+    seeds = tuple(sorted(set.intersection(*varying)))
     if not seeds:
         raise Unpaired("they share no seed, so no runs can be paired.")
     questions = reduce(_shared, (matrix.questions for _, matrix in terms))
@@ -102,6 +124,12 @@ def contrast(terms: Sequence[tuple[float, ScoreMatrix]]) -> ScoreMatrix:
     if whole.all():
         return ScoreMatrix(seeds, questions, values)
     return ScoreMatrix(seeds, Questions(questions.frame.filter(whole)), values[:, whole])
+
+
+def are_paired(first: ScoreMatrix, second: ScoreMatrix) -> bool:
+    """Seed by seed, or each seed with a constant."""
+    shared = {*first.seeds} & {*second.seeds}
+    return first.fixed or second.fixed or len(shared) > 1 or first.seeds == second.seeds
 
 
 def _shared(first: Questions, second: Questions) -> Questions:

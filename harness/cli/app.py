@@ -10,7 +10,21 @@ from typing import Annotated, Literal
 from typer import Argument, Exit, Option, Typer, confirm
 
 from harness.cli.console import outliving_the_terminal, say, size
-from harness.errors import InputError, Stopped, unknown
+from harness.cli.data_app import data_app
+from harness.cli.options import (
+    Address,
+    AsJson,
+    Data,
+    Folder,
+    Out,
+    Overrides,
+    Seed,
+    Stage,
+    StoreUri,
+    Study,
+    Unanswerable,
+)
+from harness.errors import InputError, Stopped
 from harness.notes import noting
 from harness.settings import DEFAULT_STORE, EVERY, Precision
 
@@ -21,24 +35,7 @@ app = Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-data_app = Typer(help="Check and fetch data.", no_args_is_help=True)
 app.add_typer(data_app, name="data")
-
-Study = Annotated[str, Argument(help="A study file, or a shipped study's name.")]
-Folder = Annotated[Path, Argument(metavar="DIR", help="A study's output folder.")]
-Data = Annotated[Path, Argument(help="A data file, or a folder of them.")]
-Out = Annotated[Path | None, Option(metavar="DIR", help="The output folder. [default: runs/STUDY]")]
-StoreUri = Annotated[
-    str | None,
-    Option(metavar="URI", help="A folder, or s3://BUCKET/PREFIX. [default: OUT's, or runs/store]"),
-]
-Overrides = Annotated[
-    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override the study file.")
-]
-Address = Annotated[str | None, Option(metavar="RAY", help="Join this Ray cluster.")]
-AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
-Seed = Annotated[int | None, Option(help="[default: the study's first]")]
-Stage = Literal["zero_shot", "adapted"]
 
 
 def _by_name(values: list[str] | None) -> dict[str, str]:
@@ -172,18 +169,21 @@ def score(
         list[str] | None,
         Option(metavar="[DOMAIN=]CODE", help="Score by this language's rules, such as de or zh."),
     ] = None,
+    unanswerable: Unanswerable = False,
     as_json: AsJson = False,
 ) -> None:
     """Give the F1 and EM of predictions."""
     from harness.cli.score import score
     from harness.model.languages import scoring_rules
 
-    found = score(data, predictions, _by_name(language))
+    found = score(data, predictions, _by_name(language), unanswerable)
     if as_json:
         print(found.model_dump_json())
     else:
         domains = found.domains if len(found.domains) > 1 else {}
-        for name, s in [*domains.items(), ("all", found)]:
+        parts = {"answerable": found.answerable, "unanswerable": found.unanswerable}
+        apart = [(f"{d}, {part}", s) for part, own in parts.items() for d, s in (own or {}).items()]
+        for name, s in [*domains.items(), *apart, ("all", found)]:
             say(f"{name}: F1 {s.f1:.2f}, EM {s.em:.2f} on {s.questions:,} questions")
         if found.languages:
             say(scoring_rules(found.languages))
@@ -298,32 +298,6 @@ def schema() -> None:
     from harness.study.schema import study_schema
 
     print(json.dumps(study_schema(), indent=1))
-
-
-@data_app.command()
-def check(
-    path: Annotated[str, Argument(help="A file, a folder of files or of splits, or a suite.")],
-    as_json: AsJson = False,
-) -> None:
-    """Count questions, repaired spans and leaks between splits."""
-    from harness.cli.data_check import check, print_counts, totals
-
-    splits, languages = check(path)
-    if as_json:
-        print(json.dumps({**totals(splits), "splits": splits, "languages": languages}))
-    else:
-        print_counts(splits, languages)
-
-
-@data_app.command()
-def fetch(suite: Annotated[str, Argument(help="robustqa, demo or trec.")]) -> None:
-    """Build a suite now instead of on first use, and print its folder."""
-    from harness.data.suites import SUITES, suite_folder
-    from harness.data.trec import trec_files
-
-    if suite not in (*SUITES, "trec"):
-        raise unknown("suite", suite, [*SUITES, "trec"])
-    say(str(trec_files(None)["train"].parent if suite == "trec" else suite_folder(suite)))
 
 
 def main() -> None:

@@ -31,14 +31,17 @@ _LEGEND = {
 }
 
 
-def check(path: str) -> tuple[Splits, dict[str, str]]:
+def check(path: str, unanswerable: bool = False) -> tuple[Splits, dict[str, str]]:
     """The counts, and the language of each domain that is not English."""
     has_splits = is_suite(path, Path()) or split_folders(Path(path))
     sources = split_sources(path, Path()) if has_splits else {"all": sources_of(path, Path())}
     splits: Splits = {}
     languages: dict[str, str] = {}
     with ExitStack() as scope:
-        read = {split: scope.enter_context(opened(files)) for split, files in sources.items()}
+        read = {
+            split: scope.enter_context(opened(files, unanswerable=unanswerable))
+            for split, files in sources.items()
+        }
         for split, (questions, domains) in read.items():
             before = earlier_splits(split) if split in SPLITS else ()
             too_long, unwindowed = map(questions.count_by_domain, _long_answers(questions))
@@ -61,7 +64,8 @@ def totals(splits: Splits) -> Counts:
 
 
 def print_counts(splits: Splits, languages: dict[str, str]) -> None:
-    names = ("questions", "passages", "labelled", *_LEGEND)
+    unanswerable = ["unanswerable"] if totals(splits)["unanswerable"] else []
+    names = ("questions", "passages", "labelled", *unanswerable, *_LEGEND)
     columns = [Column(name, justify="right") for name in names]
     places = "split", Column("domain", overflow="fold")
     table = Table(*places, *columns, box=None, padding=(0, 1, 0, 0), pad_edge=False)

@@ -54,3 +54,5 @@ def export(folder: Path, choice: Choice, domain: str | None, out: Path) -> None:
     limits = run.settings["min_answer_tokens"], run.settings["max_answer_tokens"]
     if limits != (1, LONGEST_ANSWER):
         note(f"Decode as the run did, with answers of {limits[0]} to {limits[1]} tokens.")
+    if (threshold := choice.threshold(run)) is not None:
+        note(f"The run gave no answer unless its best span beat [CLS] by {threshold:.4g} logits.")

@@ -18,6 +18,7 @@ from harness.engine.cluster_info import ClusterInfo, find_cluster
 from harness.engine.forecast import Forecast
 from harness.engine.resolve import Resolver
 from harness.engine.scheduler import Scheduler
+from harness.engine.splits import with_folds
 from harness.engine.unused import unused_notes
 from harness.notes import note, noting
 from harness.store.ledger import STAGE_NAMES, Ledger, RunEntry
@@ -32,22 +33,25 @@ def plan(
     """It prepares the data into the store, as `run` would, but downloads no data set."""
     study = load_study(name, overrides)
     ledger = Ledger(out_folder(study.name, out))
-    cache = StageCache(open_store(store, ledger).create(), staleness(study, "ask", ledger))
+    cache = StageCache(open_store(store, ledger).create())
     with find_cluster(address, study.design.resources, cache.store) as cluster:
         _plan(study, ledger, cache, cluster)
 
 
 def _plan(study: Study, ledger: Ledger, cache: StageCache, cluster: ClusterInfo) -> None:
-    resolver = Resolver(study, cache, cluster.hardware)
     journal = ledger.folder / JOURNAL
     try:
         with without_fetching(), tempfile.TemporaryDirectory() as scratch:
             if journal.exists():
                 shutil.copy(journal, scratch)
+            study = with_folds(study, cache)
+            cache.staleness = staleness(study, "ask", ledger)
+            resolver = Resolver(study, cache, cluster.hardware)
             scheduler = Scheduler(study, resolver, ledger, Path(scratch, JOURNAL))
             if study.design.max_seeds and not scheduler.searching:
                 scheduler.prime()
     except NotFetched as absent:
+        resolver = Resolver(study, cache, cluster.hardware)
         for arm in study.arms:
             with within(f"arm {arm.info.name}"):
                 for config in arm.corners:
@@ -73,8 +77,10 @@ def _print_estimate(scheduler: Scheduler, cache: StageCache, cluster: ClusterInf
     for text in unused_notes(scheduler.study, scheduler.specs, partly=True):
         note(text)
     adapts = any(spec.adapts for specs in scheduler.specs.values() for spec in specs)
-    lead = STAGE_NAMES[scheduler.selection[0] if adapts else "zero_shot"]
-    say(f"Its tables will lead with {lead} F1 on {scheduler.manifest.reported_split}.")
+    manifest = scheduler.manifest
+    stage = (manifest.reported_stage or manifest.selection_stage) if adapts else "zero_shot"
+    lead = f"{STAGE_NAMES[stage]} F1" if scheduler.specs else "F1"
+    say(f"Its tables will lead with {lead} on {manifest.reported_split}.")
     if scheduler.finished:
         say("Everything is stored: `harness run` would only write the report.")
     else:
@@ -97,7 +103,7 @@ def _print_arms(study: Study, stored: Counter[str] | None, seconds: dict[str, fl
     for column in table.columns:
         column.overflow = "fold"
     search = study.design.search
-    for arm in study.arms:
+    for arm in study.all_arms:
         name, runs = arm.info.name, f"{'up to ' * bool(study.design.max_seeds)}{len(study.seeds)}"
         if arm.info.searched and not search.by_configs:
             runs += f" + search ({search.budget} runs)"
@@ -105,8 +111,12 @@ def _print_arms(study: Study, stored: Counter[str] | None, seconds: dict[str, fl
             budget = search.budget or f"{search.hours:g} h of configurations"
             runs += f" + search ({budget} × {len(search.seed_list)} seeds)"
         methods = ", ".join(dict.fromkeys(config.settings.method for config in arm.corners))
+        if arm.is_outside:
+            methods, runs = "predictions", "?" if stored is None else str(stored[name])
         left = duration(seconds[name]) if seconds.get(name) else ""
         table.add_row(name, methods, runs, "?" if stored is None else str(stored[name]), left)
     seeds = ", ".join(map(str, study.seeds[:10])) + (", ..." if len(study.seeds) > 10 else "")
-    say(f"{study.name}: {len(study.arms)} arm{'s' * (len(study.arms) > 1)} on seeds {seeds}")
+    say(
+        f"{study.name}: {len(study.all_arms)} arm{'s' * (len(study.all_arms) > 1)} on seeds {seeds}"
+    )
     console().print(table)

@@ -8,6 +8,7 @@ from pathlib import Path
 from harness.analysis.results import Results, load_results
 from harness.cli.console import say
 from harness.cli.stored_model import Choice, open_run
+from harness.data.abstention import abstaining
 from harness.data.predictions import holds_predictions, unique_ids, write_predictions
 from harness.data.questions import opened
 from harness.data.sources import sources_of
@@ -20,6 +21,7 @@ from harness.model.languages import languages_of
 from harness.model.pretrained import Pretrained
 from harness.model.voting import FEWEST_VOTERS, vote
 from harness.model.windows import Windows
+from harness.notes import note
 from harness.settings import OTHER_DOMAINS, Settings, Windowing
 from harness.stages.context import RunContext
 from harness.stages.fitted import Fitted
@@ -43,7 +45,7 @@ def predict(
     if out.exists() and not holds_predictions(out):
         raise InputError(f"--out {out} is not a file of predictions, and would be overwritten.")
     with (
-        opened(sources, needs_answers=False) as (questions, counts),
+        opened(sources, needs_answers=False, unanswerable=True) as (questions, counts),
         tempfile.TemporaryDirectory() as scratch,
     ):
         ids, folder = unique_ids(questions, data), Path(scratch)
@@ -60,7 +62,9 @@ def predict(
             results = load_results(model)
             runs = _voters(results, choice) if ensemble else [choice.run(results)]
             members = [
-                _answers(open_run(results, run, fitted), fitted, cut, lengths)
+                _answers(
+                    open_run(results, run, fitted), fitted, cut, lengths, choice.threshold(run)
+                )
                 for run in runs
                 for fitted in [choice.fitted(run)]
             ]
@@ -72,6 +76,8 @@ def predict(
                 given[vote(given, code)] for code, *given in zip(languages, *members, strict=True)
             ]
         else:
+            if questions.unanswerable.any():
+                note("A model alone has no threshold, so it always answers. A study chooses one.")
             reader, shape = _pretrained_reader(Pretrained.find(model, Path()), folder)
             corpus, windows = cut(folder, shape)
             corpus.tokens.check_vocabulary(vocabulary_size(reader.model), model)
@@ -104,7 +110,9 @@ def _limits(asked: Lengths, shortest: int, longest: int) -> tuple[int, int]:
     return shortest, longest
 
 
-def _answers(context: RunContext, fitted: Fitted, cut: Cut, lengths: Lengths) -> list[str | None]:
+def _answers(
+    context: RunContext, fitted: Fitted, cut: Cut, lengths: Lengths, threshold: float | None
+) -> list[str | None]:
     settings, own = context.run.settings, fitted.domains
     limits = _limits(lengths, settings.min_answer_tokens, settings.max_answer_tokens)
     corpus, windows = cut(context.store.folder(context.run.inputs.encoder), settings.windows)
@@ -114,7 +122,13 @@ def _answers(context: RunContext, fitted: Fitted, cut: Cut, lengths: Lengths) ->
             "from before adaptation. A file's name is its domain.",
             stderr=True,
         )
-    return corpus.answers(fitted.predict(context, windows, limits))
+    found = fitted.predict(context, windows, limits)
+    answers = corpus.answers(found.spans)
+    return (
+        answers
+        if threshold is None
+        else abstaining(corpus.questions, answers, found.margins, threshold)
+    )
 
 
 def _pretrained_reader(

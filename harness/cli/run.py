@@ -15,6 +15,7 @@ from harness.engine.cache import StageCache
 from harness.engine.cluster_info import ClusterInfo, find_cluster, start_executor
 from harness.engine.resolve import Resolver
 from harness.engine.scheduler import Scheduler
+from harness.engine.splits import with_folds
 from harness.engine.unused import unused_notes
 from harness.errors import InputError, Stopped
 from harness.notes import note, noting
@@ -49,7 +50,7 @@ def run(
         raise InputError("--local runs in this process, so it takes no --address.")
     loaded = load_study(study, overrides, plugins)
     ledger, messages = Ledger(out_folder(loaded.name, out)), console(stderr=True, quiet=quiet)
-    cache = StageCache(open_store(store, ledger), staleness(loaded, stale, ledger))
+    cache = StageCache(open_store(store, ledger))
 
     def say(text: str) -> None:
         messages.print(text, soft_wrap=True)
@@ -61,6 +62,8 @@ def run(
             find_cluster(address, loaded.design.resources, cache.store, local)
         )
         with messages.status("Preparing the data and the model"):
+            loaded = with_folds(loaded, cache)
+            cache.staleness = staleness(loaded, stale, ledger)
             resolver = Resolver(loaded, cache, cluster.hardware, weights)
             scheduler = Scheduler(loaded, resolver, ledger, ledger.folder / JOURNAL)
             scheduler.prime()

@@ -1,9 +1,11 @@
 """`harness score`: the F1 and EM of a file of predictions."""
 
 from collections.abc import Mapping
+from operator import not_
 from pathlib import Path
 
 import numpy as np
+from pydantic import Field
 
 from harness.data.predictions import check_same_questions, read_predictions, unique_ids
 from harness.data.questions import opened, spanless
@@ -20,17 +22,24 @@ class Scores(DomainScore, frozen=True):
     missing: int
     domains: dict[str, DomainScore]
     languages: dict[str, str]
+    answerable: dict[str, DomainScore] | None = Field(None, exclude_if=not_)
+    unanswerable: dict[str, DomainScore] | None = Field(None, exclude_if=not_)
 
 
-def score(data: Path, predictions: Path, language: str | Mapping[str, str] | None) -> Scores:
+def score(
+    data: Path,
+    predictions: Path,
+    language: str | Mapping[str, str] | None,
+    unanswerable: bool = False,
+) -> Scores:
     answers = read_predictions(predictions)
-    with opened(sources_of(str(data), Path())) as (questions, counts):
+    with opened(sources_of(str(data), Path()), unanswerable=unanswerable) as (questions, counts):
         ids = unique_ids(questions, data)
         check_same_questions(answers, questions, f"{predictions} does not fit {data}")
         check_languages(language, counts)
         languages = languages_of({name: c.language for name, c in counts.items()}, language)
         scores = questions.score([answers.get(name) for name in ids], languages)
-        domains = questions.by_domain(scores)
+        domains, parts = questions.by_domain(scores), questions.by_answerability(scores)
     if not domains:
         raise InputError(f"{data} has no answers, so it cannot be scored.")
     if unlabelled := sorted(counts.keys() - domains.keys()):
@@ -47,4 +56,5 @@ def score(data: Path, predictions: Path, language: str | Mapping[str, str] | Non
         missing=missing,
         domains=domains,
         languages=languages,
+        **parts,
     )

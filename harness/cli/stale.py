@@ -14,14 +14,14 @@ def staleness(study: Study, stale: str | Mapping[str, str], ledger: Ledger) -> S
     """Today's choices by arm or by grid, over those that the output folder remembers."""
     given = {EVERY: stale} if isinstance(stale, str) else stale
     arms = [arm.info for arm in study.arms]
-    names = {name for arm in arms for name in (arm.name, arm.family)}
+    names = {name for arm in arms for name in (arm.name, arm.family, arm.stem)}
     for name, choice in given.items():
         if name not in (*names, EVERY):
             raise unknown("arm for --stale:", name, names)
         if choice not in ("ask", "reuse", "redo"):
             raise InputError(f"stale must be 'reuse' or 'redo', but is {choice!r}.")
     choices = {
-        arm.name: given.get(arm.name) or given.get(arm.family) or given.get(EVERY, "ask")
+        arm.name: next(filter(None, map(given.get, (arm.name, arm.family, arm.stem, EVERY))), "ask")
         for arm in arms
     }
     kept = {}

@@ -5,7 +5,7 @@ import os
 import shlex
 from pathlib import Path
 
-from harness.data.sources import is_suite, split_sources
+from harness.data.sources import is_suite, sources_of, split_folders, split_sources
 from harness.data.suites import SUITES
 from harness.errors import InputError
 from harness.store.files import write_text
@@ -43,6 +43,7 @@ def write_starter(data: str, target: Path) -> None:
     found = "the built-in suite"
     rivals = "  adversarial: {method: adversarial}"
     if not is_suite(data, Path()):
+        _check_is_split(data)
         splits = split_sources(data, Path())
         found = ", ".join(f"{split} ({len(files)} files)" for split, files in splits.items())
         if len({source.name for source in splits.get("id_train", ())}) < 2:
@@ -52,3 +53,16 @@ def write_starter(data: str, target: Path) -> None:
     command = shlex.quote(str(target))
     text = _TEMPLATE.format(command=command, found=found, data=json.dumps(data), rivals=rivals)
     write_text(target, text)
+
+
+def _check_is_split(data: str) -> None:
+    if Path(data).exists() and not split_folders(Path(data)):
+        *_, last = names = list(dict.fromkeys(source.name for source in sources_of(data, Path())))
+        out = f"{Path(data).resolve().stem}-split"
+        out = os.path.relpath(Path(data).resolve().with_name(out))
+        new = ["--ood", last] if len(names) > 1 else []
+        command = shlex.join(["harness", "data", "split", data, "--out", out, *new])
+        raise InputError(
+            f"{data} is not cut into splits yet. It has {', '.join(names)}. Name each new domain "
+            f"with --ood, as in `{command}`, and then run `harness init {shlex.quote(out)}`."
+        )

@@ -7,7 +7,7 @@ from harness.analysis.results import Results
 from harness.cli.console import say
 from harness.errors import InputError
 from harness.model.hardware import detect
-from harness.settings import Settings
+from harness.settings import SCORED_SPLITS, Settings
 from harness.stages.context import RunContext
 from harness.stages.fitted import Fitted
 from harness.stages.run_spec import Inputs, RunSpec
@@ -29,7 +29,7 @@ class Choice:
 
     def runs(self, results: Results) -> list[RunEntry]:
         """The arm's finished runs, by seed."""
-        findings = Findings(results)
+        findings = Findings(results, by_fold=True)
         if self.arm is None and len(findings.runs) > 1:
             raise InputError(f"say which arm with --arm: {', '.join(findings.runs)}.")
         arm = self.arm or next(iter(findings.runs))
@@ -38,6 +38,8 @@ class Choice:
             say(f"{arm} is the grid's best point on {split}.", stderr=True)
         if not (runs := findings.scored(arm)):
             raise InputError(f"{results.folder} has no finished run of {arm}.")
+        if runs[0].is_outside:
+            raise InputError(f"{arm} is an arm of predictions, so it has no model.")
         if self.stage == "zero_shot" and findings.setting(arm, "train.mix_ood"):
             raise InputError(f"{arm} trained on ood_train, so it has no zero-shot model.")
         return runs
@@ -52,6 +54,11 @@ class Choice:
         if not self.fitted(run).has_weights:
             raise InputError(f"{run.run} diverged before its first checkpoint, so it has no model.")
         return run
+
+    def threshold(self, run: RunEntry) -> float | None:
+        """Its no-answer threshold, if its data has unanswerable questions."""
+        scores = (run.stages.get(roles.score(self.stage, split)) for split in SCORED_SPLITS)
+        return next((record.metadata.threshold for record in scores if record), None)
 
     def fitted(self, run: RunEntry) -> Fitted:
         return Fitted.of(run.stages, self.stage)
@@ -82,7 +89,7 @@ def open_run(results: Results, run: RunEntry, fitted: Fitted, exact: bool = Fals
         context.stages.update(stages.items())
         return context
     config = Config(build(Settings, run.settings | here), {})
-    inputs = Inputs(stages[roles.ENCODER], {}, {}, head=stages.get(roles.HEAD))
+    inputs = Inputs(encoder=stages[roles.ENCODER], head=stages.get(roles.HEAD))
     return RunContext(
         RunSpec(run.arm, config, inputs, hardware.device, run.seed), store, stages=stages
     )

@@ -64,7 +64,7 @@ def write_predictions(answers: dict[str, str], path: Path) -> None:
     write_text(path, text.getvalue())
 
 
-def unique_ids(questions: Questions, path: Path) -> list[str]:
+def unique_ids(questions: Questions, path: Path | str) -> list[str]:
     ids: list[str] = questions.table["id"].to_pylist()
     if len(set(ids)) < len(ids):
         twice = Counter(ids).most_common(1)[0][0]

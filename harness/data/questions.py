@@ -5,21 +5,22 @@ import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import xxhash
+from numpy.typing import NDArray
 
-from harness.data.readers import Question, read_questions
+from harness.data.readers import Question, from_sources
 from harness.data.sources import Source
 from harness.data.spans import Span, locate
 from harness.errors import InputError
 from harness.model.languages import domain_language, row_language, unspaced_language
-from harness.model.metrics import ENGLISH, MIXED, score_answer
-from harness.model.windows import Floats, Ints
+from harness.model.metrics import ENGLISH, MIXED, NO_ANSWER, score_answer, score_answer_or_none
+from harness.model.windows import UNANSWERABLE, Floats, Ints
 from harness.store.metadata import DomainCounts, DomainScore
 
 _QUESTIONS = pa.schema(
@@ -64,32 +65,6 @@ class _Writer:
         self._file.close()
 
 
-def from_sources(sources: Sequence[Source], needs_answers: bool = True) -> Iterator[Question]:
-    """The sources' questions, each with its domain. A file is labelled wholly or not at all."""
-    has_questions = set()
-    for source in sources:
-        first: dict[bool, Question] = {}
-        for question in read_questions(source.path):
-            first.setdefault(bool(question.answers), question)
-            if needs_answers and question.unread:
-                raise InputError(
-                    f"{question.place}: the question has no `answers`, but it has the field "
-                    f"`{question.unread}`. If that holds them, rename it; if not, remove it."
-                )
-            if len(first) == 2:
-                raise InputError(
-                    f"{first[False].place}: question {first[False].id or first[False].text!r} has "
-                    "no answer, though others in the file do. Unanswerable questions, as in "
-                    "SQuAD 2.0, are not supported: remove it, or give it an answer."
-                )
-            domain = source.name if source.named else question.domain or source.name
-            yield replace(question, domain=domain)
-            has_questions.add(source.name)
-    for source in sources:
-        if source.name not in has_questions:  # One of several shards may well be empty.
-            raise InputError(f"{source.path} holds no questions.")
-
-
 @dataclass(slots=True)
 class _Row:
     """A question without its context, which is written as soon as it is met."""
@@ -105,7 +80,8 @@ class _Row:
     language: str | None
 
     def cells(self) -> tuple[object, ...]:
-        start, end, _ = self.span or (-1, -1, False)
+        absent = UNANSWERABLE if self.answers == [NO_ANSWER] else -1
+        start, end, _ = self.span or (absent, absent, False)
         asked = self.id, self.domain, self.passage, self.text
         return *asked, self.answers, start, end, self.type, self.pair
 
@@ -126,11 +102,15 @@ def write_questions(questions: Iterable[Question], folder: Path) -> dict[str, Do
             labelled=sum(bool(row.answers) for row in own),
             typed=sum(row.type is not None for row in own),
             repaired=sum(row.span.repaired for row in own if row.span),
-            no_span=sum(row.span is None for row in own if row.answers),
+            no_span=sum(row.span is None for row in own if any(row.answers)),
             language=domain_language(Counter(row.language for row in own)),
         )
         for domain, own in sorted(by_domain.items())
     }
+    for domain, own in by_domain.items():
+        # Left unset otherwise, so that it is in no other data's digest.
+        if count := sum(row.answers == [NO_ANSWER] for row in own):
+            counts[domain] = counts[domain].model_copy(update={"unanswerable": count})
     if any(own.language == MIXED for own in counts.values()):
         (folder / _LANGUAGES).write_text(json.dumps([row.language or ENGLISH for row in rows]))
     return counts
@@ -161,6 +141,8 @@ def _merged(questions: Iterable[Question], passage_file: _Writer) -> list[_Row]:
         passage, span = passages[domain, exact], locate(q.context, q.mentions)
         identity = passage, q.text, q.id, q.other_id
         if q.answers and (same := asked.get(identity)):
+            if (NO_ANSWER in same.answers) != (NO_ANSWER in q.answers):
+                raise InputError(f"{q.place}: {q.text!r} is both answerable and unanswerable.")
             same.answers = list(dict.fromkeys(same.answers + q.answers))
             same.span = same.span or span
         elif (domain, name) in rows:
@@ -193,6 +175,23 @@ class Questions:
         mixed = folder / _LANGUAGES
         return cls(table, passages, json.loads(mixed.read_bytes()) if mixed.exists() else ())
 
+    def write_domains(self, domains: Sequence[str], folder: Path) -> None:
+        """Write these domains' questions and passages, as `write_questions` does."""
+        domain, names = self.domains
+        rows = np.flatnonzero(np.isin(names, domains)[domain])
+        kept, passage = np.unique(self.numbers("passage")[rows], return_inverse=True)
+        place = _QUESTIONS.get_field_index("passage")
+        questions = self.table.take(rows).set_column(
+            place, "passage", pa.array(passage, pa.int32())
+        )
+        for name, table in {"questions": questions, "passages": self.passages.take(kept)}.items():
+            with pa.ipc.new_file(str(folder / f"{name}.arrow"), table.schema) as file:
+                file.write(table)
+        if self.own_languages:
+            (folder / _LANGUAGES).write_text(
+                json.dumps([self.own_languages[n] for n in rows.tolist()])
+            )
+
     def numbers(self, column: str) -> Ints:
         return np.asarray(self.table[column].to_numpy())
 
@@ -222,8 +221,30 @@ class Questions:
         if self.own_languages:
             pairs = zip(codes, self.own_languages, strict=True)
             codes = [own if code == MIXED else code for code, own in pairs]
-        rows = zip(answers, self.golds, codes, strict=True)
-        return np.array([score_answer(*row) if row[1] else (np.nan, np.nan) for row in rows])
+        metrics = (score_answer_or_none if has else score_answer for has in self.among_unanswerable)
+        rows = zip(metrics, answers, self.golds, codes, strict=True)
+        blank = np.nan, np.nan
+        return np.array(
+            [f(answer, golds, code) if golds else blank for f, answer, golds, code in rows]
+        )
+
+    @cached_property
+    def unanswerable(self) -> NDArray[np.bool_]:
+        return np.asarray(self.numbers("answer_start") == UNANSWERABLE)
+
+    @cached_property
+    def among_unanswerable(self) -> NDArray[np.bool_]:
+        """[Q] true in the domains that have unanswerable questions."""
+        return np.isin(self.domains[0], self.domains[0][self.unanswerable])
+
+    def by_answerability(self, scores: Floats) -> dict[str, dict[str, DomainScore]]:
+        """As `by_domain`, for the `answerable` and the `unanswerable`, if there are any such."""
+        parts = {
+            "answerable": self.among_unanswerable & ~self.unanswerable,
+            "unanswerable": self.unanswerable,
+        }
+        own = {name: np.where(rows[:, None], scores, np.nan) for name, rows in parts.items()}
+        return {name: self.by_domain(part) for name, part in own.items() if self.unanswerable.any()}
 
     def by_domain(self, scores: Floats) -> dict[str, DomainScore]:
         """The mean `f1` and `em` of each domain that has any scores, and its `questions`."""
@@ -260,9 +281,9 @@ def spanless(domains: Mapping[str, DomainCounts], place: str = "") -> Iterator[s
 
 @contextmanager
 def opened(
-    sources: Sequence[Source], needs_answers: bool = True
+    sources: Sequence[Source], needs_answers: bool = True, unanswerable: bool = False
 ) -> Iterator[tuple[Questions, dict[str, DomainCounts]]]:
     """The sources' questions and counts, outside any store."""
     with tempfile.TemporaryDirectory() as folder:
-        counts = write_questions(from_sources(sources, needs_answers), Path(folder))
+        counts = write_questions(from_sources(sources, needs_answers, unanswerable), Path(folder))
         yield Questions.open(Path(folder)), counts

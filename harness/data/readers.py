@@ -1,7 +1,8 @@
 """SQuAD-style, MRQA and flat rows, as one kind of question."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 
 from harness.data.answers import (
@@ -15,8 +16,10 @@ from harness.data.answers import (
     with_plain_names,
 )
 from harness.data.formats import MAX_CONTEXT_CHARACTERS, read_values
+from harness.data.sources import Source
 from harness.data.spans import Mention
 from harness.errors import InputError
+from harness.model.metrics import NO_ANSWER
 
 _Place = tuple[str, ...]
 _TRUE = ("true", "t", "yes", "y", "1", "1.0")
@@ -29,7 +32,7 @@ class Question:
     context: str
     text: str
     answers: list[str]
-    """The gold strings, each once. Empty if the question is unlabelled."""
+    """The gold strings, each once: none if unlabelled, and `NO_ANSWER` if unanswerable."""
     mentions: list[Mention]
     domain: str | None
     type: str | None
@@ -38,6 +41,51 @@ class Question:
     """Its `question_id`, which is often not unique, and so only tells rows apart."""
     unread: str | None = None
     """If it has no answers, a field that seems to hold them."""
+
+
+def from_sources(
+    sources: Sequence[Source], needs_answers: bool = True, unanswerable: bool = False
+) -> Iterator[Question]:
+    """The sources' questions, each with its domain. A file is labelled wholly or not at all.
+
+    With `unanswerable`, a labelled file's questions without answers are that.
+    """
+    has_questions = set()
+    for source in sources:
+        first: dict[bool, Question] = {}
+        questions = read_questions(source.path)
+        for question in _empty_as_unanswerable(questions) if unanswerable else questions:
+            first.setdefault(bool(question.answers), question)
+            if needs_answers and question.unread:
+                raise InputError(
+                    f"{question.place}: the question has no `answers`, but it has the field "
+                    f"`{question.unread}`. If that holds them, rename it; if not, remove it."
+                )
+            if len(first) == 2:
+                raise InputError(
+                    f"{first[False].place}: question {first[False].id or first[False].text!r} has "
+                    "no answer, though others in the file do. If it is unanswerable, give it "
+                    "`is_impossible: true`, or set `unanswerable: true` in the study "
+                    "(--unanswerable on the command line)."
+                )
+            domain = source.name if source.named else question.domain or source.name
+            yield replace(question, domain=domain)
+            has_questions.add(source.name)
+    for source in sources:
+        if source.name not in has_questions:  # One of several shards may well be empty.
+            raise InputError(f"{source.path} holds no questions.")
+
+
+def _empty_as_unanswerable(questions: Iterator[Question]) -> Iterator[Question]:
+    """A file without any answer stays unlabelled."""
+    leading = []
+    for question in questions:
+        leading.append(question)
+        if question.answers:
+            for each in chain(leading, questions):
+                yield each if each.answers else replace(each, answers=[NO_ANSWER], unread=None)
+            return
+    yield from leading
 
 
 def read_questions(path: Path) -> Iterator[Question]:
@@ -79,11 +127,6 @@ def _question(place: str, passage: Row, given: object) -> Question:
     if not text.strip():
         raise Malformed("the question is empty")
     name = _label(row, "id", "qid")
-    if str(row.get("is_impossible")).strip().lower() in _TRUE:
-        raise Malformed(
-            f"question {name or text!r} is unanswerable, as in SQuAD 2.0. Every question needs an "
-            "answer in its passage: remove these, or use SQuAD 1.1"
-        )
     try:
         golds = gold_answers(row, context)
         mentions = detected_answers(row) or golds
@@ -92,18 +135,22 @@ def _question(place: str, passage: Row, given: object) -> Question:
             f"cannot read the answers of question {name or text!r}. Each needs its `text`, and "
             "may have one `answer_start`: a whole number of characters into the context"
         ) from None
+    # Whatever stands as the answer of such a question is SQuAD 2.0's plausible one.
+    is_impossible = str(row.get("is_impossible")).strip().lower() in _TRUE
     return Question(
         place=place,
         id=name,
         context=context,
         text=text.strip(),
-        answers=list(dict.fromkeys(gold.text for gold in golds or mentions)),
-        mentions=mentions,
+        answers=[NO_ANSWER]
+        if is_impossible
+        else list(dict.fromkeys(gold.text for gold in golds or mentions)),
+        mentions=[] if is_impossible else mentions,
         domain=_label(row, "domain", "subset") or _label(passage, "domain", "subset"),
         type=_label(row, "question_type", "type"),
         language=_label(row, "language", "lang") or _label(passage, "language", "lang"),
         other_id=_label(row, "question_id"),
-        unread=None if mentions else unread_answers(row),
+        unread=None if mentions or is_impossible else unread_answers(row),
     )
 
 

@@ -24,6 +24,8 @@ Cuts = Iterator[tuple[str, str, list[Passage]]]
 """A split, a domain and its passages in MRQA's form."""
 
 MRQA_URL = "https://s3.us-east-2.amazonaws.com/mrqa/release/v2"
+_BIOASQ_URL = "http://participants-area.bioasq.org/MRQA2019/"
+"""Its makers host it themselves."""
 TRAINING_QUESTIONS = 50_000
 _IN_DOMAIN = {"squad": "SQuAD", "newsqa": "NewsQA", "nat_questions": "NaturalQuestionsShort"}
 _MD5 = {
@@ -34,6 +36,15 @@ _MD5 = {
     "dev/NewsQA": "5c188c92a84ddffe2ab590ac7598bde2",
     "dev/NaturalQuestionsShort": "c0347eebbca02d10d1b07b9a64efe61d",
     "dev/DuoRC.ParaphraseRC": "b325c0ad2fa10e699136561ee70c5ddd",
+    "train/TriviaQA-web": "e18f586152612a9358c22f5536bfd32a",
+    "train/SearchQA": "612245315e6e7c4d8446e5fcc3dc1086",
+    "train/HotpotQA": "d212c7b3fc949bd0dc47d124e8c34907",
+    "dev/TriviaQA-web": "5c9fdc633dfe196f1b428c81205fd82f",
+    "dev/SearchQA": "9217ad3f6925c384702f2a4e6d520c38",
+    "dev/HotpotQA": "125a96846c830381a8acff110ff6bd84",
+    "dev/DROP": "070eb2ac92d2b2fc1b99abeda97ac37a",
+    "dev/TextbookQA": "8b52d21381d841f8985839ec41a6c7f7",
+    "dev/BioASQ": "70752a39beb826a022ab21353cb66e54",
     "dev/RACE": "ba8063647955bbb3ba63e9b17d82e815",
     "dev/RelationExtraction": "266be75954fcb31b9dbfa9be7a61f088",
 }
@@ -55,6 +66,18 @@ def _robustqa() -> Cuts:
     for domain, name in _IN_DOMAIN.items():
         yield "id_val", domain, _mrqa("dev", name)
         yield "id_train", domain, _draw(_mrqa("train", name), TRAINING_QUESTIONS)
+
+
+def _whole_mrqa() -> Cuts:
+    new = {domain: name for domain, (name, _, _) in _OUT_OF_DOMAIN.items()}
+    for domain, name in (
+        new | {"bioasq": "BioASQ", "drop": "DROP", "textbookqa": "TextbookQA"}
+    ).items():
+        yield "ood_test", domain, _mrqa("dev", name)
+    further = {"triviaqa": "TriviaQA-web", "searchqa": "SearchQA", "hotpotqa": "HotpotQA"}
+    for domain, name in (_IN_DOMAIN | further).items():
+        yield "id_val", domain, _mrqa("dev", name)
+        yield "id_train", domain, _mrqa("train", name)
 
 
 def _mrqa(split: str, name: str) -> list[Passage]:
@@ -82,7 +105,8 @@ def _mrqa(split: str, name: str) -> list[Passage]:
         note(f"{host}/{file} does not have the MD5 that MRQA published.")
         return None
 
-    download(f"{host}/{file}", cache_folder() / "mrqa" / file, fault)
+    url = _BIOASQ_URL if (name, host) == ("BioASQ", MRQA_URL) else f"{host}/{file}"
+    download(url, cache_folder() / "mrqa" / file, fault)
     return passages
 
 
@@ -98,7 +122,11 @@ def _draw(passages: list[Passage], questions: int) -> list[Passage]:
     return drawn
 
 
-SUITES: dict[str, Callable[[], Cuts]] = {"robustqa": _robustqa, "demo": demo.generate}
+SUITES: dict[str, Callable[[], Cuts]] = {
+    "robustqa": _robustqa,
+    "mrqa": _whole_mrqa,
+    "demo": demo.generate,
+}
 
 
 def suite_folder(name: str) -> Path:

@@ -31,7 +31,7 @@ def write_tokens(questions: Questions, tokenizer_file: Path, folder: Path) -> Te
     tokenizer.no_padding()
     passage = questions.numbers("passage").astype(np.int64)
     characters = np.stack([questions.numbers(f"answer_{end}") for end in ("start", "end")], axis=1)
-    answer = np.full_like(characters, -1)
+    answer = np.minimum(characters, -1)
     passage_lengths: list[int] = []
     with (
         (folder / "passage_ids.i32").open("wb") as id_file,

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from harness.data.trec import class_name
 from harness.errors import InputError, unknown
 from harness.settings import SCORED_SPLITS, Settings
-from harness.stages.run_spec import Inputs, RunSpec
+from harness.stages.run_spec import Inputs, RunSpec, Splits
 from harness.store.metadata import EncoderMetadata
 from harness.study.space import Config
 
@@ -38,7 +38,7 @@ def check_settings(settings: Settings, encoder: EncoderMetadata, special_tokens:
         )
 
 
-def check_labels(inputs: Inputs) -> None:
+def check_labels(inputs: Splits) -> None:
     for split in inputs.questions:
         for domain, counts in inputs.domains(split).items():
             if split not in SCORED_SPLITS and not counts.labelled:
@@ -59,7 +59,7 @@ def check_labels(inputs: Inputs) -> None:
         raise InputError("data needs an id_val, ood_val or ood_test split with answers to score.")
 
 
-def check_leaks(inputs: Inputs) -> None:
+def check_leaks(inputs: Splits) -> None:
     split = inputs.reported or ""
     for domain, leaked in inputs.leaks.metadata.domains.items() if inputs.leaks else ():
         if leaked == inputs.domains(split)[domain].questions:
@@ -69,9 +69,47 @@ def check_leaks(inputs: Inputs) -> None:
             )
 
 
+def check_training(config: Config, splits: Splits) -> None:
+    settings, train = config.settings, config.settings.train
+    if train.max_steps == 0:
+        parts = {
+            f"method: {settings.method}": settings.method != "baseline",
+            "probes": settings.probes,
+        }
+        parts |= {
+            "train.mix_ood": bool(train.mix_ood),
+            "train.reinit_layers": bool(train.reinit_layers),
+        }
+        for name in filter(parts.get, parts):
+            raise InputError(f"train.max_steps is 0, so {name} cannot take effect.")
+    elif "id_train" not in splits.questions:
+        raise InputError(
+            "data has no id_train split to train on. To score a model as it is, set "
+            "train.max_steps: 0."
+        )
+    if train.mix_ood and (settings.holdout or settings.adapt.shots is not None):
+        raise InputError(
+            "train.mix_ood trains on all of ood_train, which holdout and shots forbid."
+        )
+    if train.domains and settings.holdout:
+        raise InputError("train.domains cannot be set under holdout, which decides the domains.")
+
+
+def check_untrained(run: RunSpec) -> None:
+    if run.trains:
+        return
+    if not (run.fixed or run.adapts or run.settings.adapt.shots == 0):
+        raise InputError(
+            f"train.max_steps is 0 and nothing is adapted, but {run.labels['model']} has no "
+            "trained span head here, so its answers would be random."
+        )
+    if run.adapts and not run.inputs.questions.keys() & {"id_train", "ood_train"}:
+        raise InputError("adapt.kind is head, but data has no split to adapt on.")
+
+
 def check_fit(config: Config, inputs: Inputs) -> None:
     settings, encoder = config.settings, inputs.encoder.metadata
-    check_settings(settings, encoder, len(inputs.tokens["id_train"].metadata.template))
+    check_settings(settings, encoder, len(next(iter(inputs.tokens.values())).metadata.template))
     if inputs.keeps_head(settings) and inputs.head and not inputs.head.metadata.can_keep:
         raise InputError(
             f"{settings.model} is trained for QA, but its span head is missing, or of a kind that "

@@ -27,21 +27,30 @@ def summarise(run: RunSpec, store: Store) -> DataSummary:
         windows.tokens.check_vocabulary(run.inputs.head.metadata.vocabulary, run.settings.model)
     summary = DataSummary(
         unwindowed=unwindowed,
-        training_windows=len(context.training_windows),
-        training_domains=len(np.unique(context.training_windows.domain)),
+        training_windows=len(context.training_windows) if run.trains else 0,
+        training_domains=len(np.unique(context.training_windows.domain)) if run.trains else 0,
         adapt_windows={
-            domain: len(context.in_domain("ood_train", domain).trainable())
+            domain: len(context.adapt_windows(domain))
             for domain in (domains if adapt.kind == "finetune" else ())
         },
         splits_passages=any(windows.first.any() for windows in splits),
         types=frozenset(_types(run, store) if run.config.needs_types else ()),
         longest_question=max(int(windows.tokens.questions.lengths.max()) for windows in splits),
     )
-    if not all((summary.training_windows, *summary.adapt_windows.values())):
+    lacks_training = run.trains and not summary.training_windows
+    if lacks_training or not all(summary.adapt_windows.values()):
         raise InputError(
-            f"no answer of {'ood_train' if summary.training_windows else 'id_train'} is whole in "
+            f"no answer of {'id_train' if lacks_training else 'ood_train'} is whole in "
             "any window, so there is nothing to train on. Raise windows.stride or windows.length."
         )
+    if adapt.shots:
+        usable = np.unique(context.windows("ood_train").trainable().question)
+        for domain, count in context.corpus("ood_train").questions.count_by_domain(usable).items():
+            if count < adapt.shots:
+                raise InputError(
+                    f"adapt.shots is {adapt.shots}, but {domain} has only {count} questions to "
+                    "draw them from."
+                )
     return summary
 
 
@@ -62,6 +71,11 @@ def caveats_of(run: RunSpec, summary: DataSummary, store: Store) -> Iterator[str
             yield f"{trained}, and its span head is kept. `fresh_head: true` discards it."
         elif not settings.fresh_head:
             yield f"{trained}, but an MLP span head starts from random weights."
+    if run.inputs.has_unanswerable(split) and not run.threshold_split("zero_shot"):
+        before = " before adaptation" if run.threshold_split("adapted") else ""
+        yield f"id_val has no unanswerable questions, so the no-answer threshold is 0{before}."
+    if not (run.trains or run.fixed):
+        yield f"{run.labels['model']} is not trained, so its zero-shot answers are random."
     for trained_split, counts in sorted(summary.unwindowed.items()):
         if listed := ", ".join(f"{count:,} in {domain}" for domain, count in counts.items()):
             yield (

@@ -6,7 +6,7 @@ from contextlib import suppress
 from importlib.metadata import version
 
 from harness.engine.resolve import Resolver
-from harness.engine.selection import Selection
+from harness.engine.selection import is_few_shot, reported_split, selection
 from harness.errors import InputError
 from harness.stages.run_spec import RunSpec
 from harness.store.ledger import Ledger, Manifest
@@ -14,11 +14,12 @@ from harness.store.ledger import Ledger, Manifest
 _LIBRARIES = ("robustqa-harness", "torch", "transformers", "tokenizers", "ray", "optuna", "polars")
 
 
-def new_manifest(
-    resolver: Resolver, specs: list[RunSpec], selection: Selection, ledger: Ledger
-) -> Manifest:
-    """`specs` has one for each arm. The folder's earlier looks carry over."""
+def new_manifest(resolver: Resolver, by_arm: dict[str, list[RunSpec]], ledger: Ledger) -> Manifest:
+    """The folder's earlier looks carry over."""
     study, store, hardware = resolver.study, resolver.cache.store, resolver.hardware
+    settings = [(a.info.name, config.settings) for a in study.all_arms for config in a.corners]
+    reported = reported_split({name: resolver.splits(own).reported for name, own in settings})
+    specs, (stage, split) = [own[0] for own in by_arm.values()], selection(study, by_arm)
     design, history, kept = study.design, {}, {}
     with suppress(InputError):  # The folder is new.
         earlier = ledger.manifest()
@@ -32,16 +33,17 @@ def new_manifest(
         store=store.uri
         if store.is_remote
         else os.path.relpath(store.local, ledger.folder.resolve()),
-        arms=tuple(arm.info for arm in study.arms),
+        arms=tuple(arm.info for arm in study.all_arms),
         reference=study.reference,
         seeds=study.seeds,
         max_seeds=design.max_seeds,
-        selection_stage=selection[0],
-        selection_split=selection[1],
-        reported_split=specs[0].inputs.reported or "",  # `selection` saw that the arms agree.
+        selection_stage=stage,
+        selection_split=split,
+        reported_split=reported,
+        reported_stage="adapted" if is_few_shot(specs) else None,
         margin=design.margin,
         ensemble=design.ensemble,
-        synthetic=any(spec.settings.data == "demo" for spec in specs),
+        synthetic=any(own.data == "demo" for _, own in settings),
         wandb=design.wandb.model_dump() if design.wandb else None,
         study=study.given,
         history=history,

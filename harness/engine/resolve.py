@@ -4,13 +4,14 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from harness.data.sources import split_sources
 from harness.data.trec import trec_files
 from harness.engine import checks
 from harness.engine.cache import StageCache
 from harness.engine.data_summary import caveats_of, summarise
 from harness.engine.dependencies import dependency_files, named_weights
 from harness.engine.kernels import choose_precision, possible_kernels
+from harness.engine.outside import outside_runs
+from harness.engine.splits import prepare_splits, splits_key
 from harness.errors import InputError, unknown
 from harness.methods.dependencies import TrainedArm
 from harness.methods.registry import imports_of
@@ -18,12 +19,13 @@ from harness.model.hardware import Hardware
 from harness.model.languages import check_languages
 from harness.model.pretrained import Pretrained
 from harness.notes import note
-from harness.settings import HEAD_LR, Adapt, earlier_splits
-from harness.stages.data import LeaksStage, QuestionsStage, TokensStage, TrecStage
+from harness.settings import HEAD_LR, Adapt, Settings
+from harness.stages.data import TokensStage, TrecStage
 from harness.stages.encoder import EncoderStage
 from harness.stages.files import FileStage
-from harness.stages.run_spec import DataSummary, Inputs, RunSpec
+from harness.stages.run_spec import DataSummary, Inputs, RunSpec, Splits
 from harness.stages.span_head import HeadStage
+from harness.store.ledger import RunEntry
 from harness.store.metadata import QuestionsMetadata
 from harness.store.records import Record, content_key
 from harness.study.arms import within
@@ -44,6 +46,7 @@ class Resolver:
             lambda asked: stages.prepare(FileStage(dependency_files(asked, study.base)))
         )
         self._inputs: dict[str, Inputs] = {}
+        self._splits: dict[str, Splits] = {}
         self._summaries: dict[object, DataSummary] = {}
 
     def caveat(self, text: str) -> None:
@@ -56,22 +59,41 @@ class Resolver:
         for arm in self.study.arms:
             with within(f"arm {arm.info.name}"), imports_of(arm.space.plugins):
                 specs[arm.info.name] = [self.resolve_run(arm.info.name, c) for c in arm.corners]
-        runs = [run for runs in specs.values() for run in runs]
-        domains = {
-            d
-            for inputs in self._inputs.values()
-            for s in inputs.questions
-            for d in inputs.domains(s)
-        }
-        for run in runs:
-            check_languages(run.settings.language, domains)
         return specs
+
+    def resolve_outside(self) -> list[RunEntry]:
+        """The runs of the arms of predictions, which are finished as soon as they are read."""
+        runs = []
+        for arm in self.study.outside:
+            with within(f"arm {arm.info.name}"):
+                splits = self.splits(arm.corners[0].settings)
+                runs += outside_runs(arm, splits, self.study.base, self.cache, self.caveat)
+        if names := list(dict.fromkeys(arm.info.stem for arm in self.study.outside)):
+            self.caveat(
+                f"What outside predictions were trained, adapted or chosen on is not known here: "
+                f"{', '.join(names)}."
+            )
+        return runs
+
+    def check_languages(self) -> None:
+        """Once every arm's data is known."""
+        domains = {
+            d for own in self._splits.values() for s in own.questions for d in own.domains(s)
+        }
+        for config in (config for arm in self.study.all_arms for config in arm.corners):
+            check_languages(config.settings.language, domains)
+
+    def splits(self, settings: Settings) -> Splits:
+        if (key := splits_key(settings)) not in self._splits:
+            self._splits[key] = prepare_splits(settings, self.study, self.cache)
+        return self._splits[key]
 
     def resolve_run(self, arm: str, config: Config, needed_by: tuple[str, ...] = ()) -> RunSpec:
         settings, typing = config.settings, config.settings.question_types
         self.check_without_data(config)
         typing_sources = (typing.trec, typing.model) if config.needs_types else None
-        key = content_key([settings.data, settings.model, settings.keep_leaks, typing_sources])
+        key = content_key([splits_key(settings), settings.model, typing_sources])
+        checks.check_training(config, self.splits(settings))
         if key not in self._inputs:
             self._inputs[key] = self._prepare(config)
         inputs = self._inputs[key]
@@ -85,6 +107,7 @@ class Resolver:
         run = RunSpec(
             arm, config, inputs, self.hardware.device, with_weights=self._weights, kernels=kernels
         )
+        checks.check_untrained(run)
         summary, layers = self._summary(key, run), inputs.encoder.metadata.layers
         config.method.check(config.method_options(), summary.training_domains, layers)
         return self._with_dependencies(replace(run, summary=summary), needed_by)
@@ -94,20 +117,10 @@ class Resolver:
 
     def _prepare(self, config: Config) -> Inputs:
         settings, prepare = config.settings, self.cache.prepare
-        sources = split_sources(settings.data, self.study.base)
-        questions = {
-            split: prepare(QuestionsStage(files, split)) for split, files in sources.items()
-        }
-        if "id_train" not in questions:
-            raise InputError("data has no id_train split to train on.")
+        splits = self.splits(settings)
+        questions = splits.questions
         inputs = self._tokenised(questions, settings.model)
-        checks.check_labels(inputs)
-        reported = inputs.reported or ""
-        earlier = [questions[split] for split in earlier_splits(reported) if split in questions]
-        leaks = prepare(LeaksStage(questions[reported], earlier))
-        inputs = replace(inputs, has_leaks=any(leaks.metadata.domains.values()))
-        if not settings.keep_leaks:
-            checks.check_leaks(inputs := replace(inputs, leaks=leaks))
+        inputs = replace(inputs, leaks=splits.leaks, has_leaks=splits.has_leaks)
         if config.needs_types and not inputs.has_types():
             if any(counts.typed for counts in inputs.domains("id_train").values()):
                 note(
@@ -135,7 +148,7 @@ class Resolver:
         # Workers could not make these again, so their weights are checked here.
         self.cache.with_weights.update(stage.key({}) for stage in (encoder, head))
         checked = self.cache.prepare(head)
-        return Inputs(self.cache.prepare(encoder), {}, {}, head=checked)
+        return Inputs(encoder=self.cache.prepare(encoder), head=checked)
 
     def _summary(self, inputs_key: str, run: RunSpec) -> DataSummary:
         """With the checks and the caveats that need the tokens, once for configurations alike."""
@@ -144,6 +157,7 @@ class Resolver:
             *(inputs_key, settings.method, settings.windows, settings.max_answer_tokens),
             *(settings.head, settings.fresh_head, settings.question_types.classes),
             *(train.domains, train.mix_ood, adapt.kind, adapt.per_domain),
+            *(adapt.shots, run.trains),
         )
         if key not in self._summaries:
             if adapt.per_domain:
@@ -180,15 +194,22 @@ class Resolver:
 
 
 def _adaptation(config: Config, inputs: Inputs) -> Adapt:
-    adapt, has_data = config.settings.adapt, "ood_train" in inputs.questions
-    if adapt.kind == "finetune" and not has_data:
-        raise InputError("adapt.kind is finetune, but data has no ood_train split.")
+    settings, adapt = config.settings, config.settings.adapt
+    has_data = "ood_train" in inputs.questions and (not settings.holdout or adapt.shots is not None)
+    if settings.holdout and adapt.kind not in (None, "none") and not has_data:
+        raise InputError(f"adapt.kind is {adapt.kind}, which under holdout needs adapt.shots.")
+    if not has_data and (adapt.kind == "finetune" or adapt.shots):
+        asked = "adapt.shots is set" if adapt.shots else "adapt.kind is finetune"
+        raise InputError(f"{asked}, but data has no ood_train split.")
     kind = adapt.kind or (config.method.adaptation if has_data else "none")
+    if adapt.shots == 0:
+        return Adapt(kind="none", shots=0)
     # Only what the kind reads is kept, so that the rest cannot tell equal runs apart.
     if kind == "finetune":
         lr = adapt.lr or config.settings.train.lr
         return replace(adapt, kind=kind, lr=lr, steps=Adapt.steps, support_size=Adapt.support_size)
     if kind == "head":
         lr = adapt.lr or getattr(config.method_options(), "inner_lr", HEAD_LR)
-        return Adapt(kind=kind, lr=lr, steps=adapt.steps, support_size=adapt.support_size)
+        read = {name: getattr(adapt, name) for name in ("shots", "steps", "support_size")}
+        return Adapt(kind=kind, lr=lr, **read)
     return Adapt(kind="none")

@@ -133,9 +133,10 @@ def heaviest(specs: list[RunSpec]) -> list[RunSpec]:
 def take_worst_steps(spec: RunSpec, store: Store) -> None:
     """Train and predict on the longest windows."""
     context = RunContext(spec, store)
-    windows = context.training_windows
+    windows = context.training_windows if spec.trains else context.windows(spec.scored[-1][1])
     longest = windows[np.argsort(-windows.lengths)[:512]]
-    trainer = Trainer(context.build_method(context.fresh_model(), longest), spec.settings.train)
+    method = context.build_method(context.fresh_model(), longest)
+    trainer = Trainer(method, spec.settings.train)
     trainer.step()
     trainer.step()
     predict_spans(trainer.model, longest)

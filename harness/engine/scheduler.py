@@ -10,7 +10,6 @@ from harness.engine.resolve import Resolver
 from harness.engine.resources import larger_share
 from harness.engine.searched_arm import SearchedArm, open_searches
 from harness.engine.seed_plan import SeedPlan
-from harness.engine.selection import selection
 from harness.engine.unused import check_varied
 from harness.engine.worker import ProgressEvent
 from harness.model.hardware import Kernels
@@ -55,10 +54,12 @@ class Scheduler:
         self.study, self.cache = study, resolver.cache
         self.specs = resolver.resolve_arms()
         """By arm: a fixed arm's one configuration, or a searched arm's extremes."""
-        self.selection, self._caveats = selection(study, self.specs), resolver.caveats
+        outside = resolver.resolve_outside()
+        resolver.check_languages()
+        self._manifest = new_manifest(resolver, self.specs, ledger)
+        self.selection = self._manifest.selection_stage, self._manifest.selection_split
+        self._caveats = resolver.caveats
         check_varied(study, self.specs)
-        firsts = [specs[0] for specs in self.specs.values()]
-        self._manifest = new_manifest(resolver, firsts, self.selection, ledger)
         self.callback, self.stopping = StudyCallback(), False
         self.kernels: Kernels | None = None
         """Chosen once a GPU has been checked."""
@@ -73,6 +74,9 @@ class Scheduler:
         self._waiting: defaultdict[str, list[ScheduledRun]] = defaultdict(list)
         """By the id of a stage that a task has claimed, the runs that need it next."""
 
+        for entry in outside:
+            self.statuses[entry.status] += 1
+            self._note(entry)
         self.seed_plan = SeedPlan(study)
         fixed = [(arm, self.specs[arm.info.name][0]) for arm in study.arms if not arm.info.searched]
         self._add_runs(self.seed_plan.start(fixed))
@@ -275,6 +279,7 @@ class Scheduler:
             method=spec.settings.method,
             trial=number,
             settings=spec.labels,
+            fixed=spec.fixed,
         )
         return ScheduledRun(spec, entry, trial)
 

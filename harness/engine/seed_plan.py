@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from harness.stages.run_spec import RunSpec
 from harness.store.history import FIRST_SEEDS
@@ -11,6 +12,9 @@ from harness.store.ledger import Entry, Manifest, RunEntry
 from harness.store.store import Store
 from harness.study.arms import Arm
 from harness.study.load import Study
+
+if TYPE_CHECKING:
+    from harness.analysis.findings import Findings
 
 
 class SeedPlan:
@@ -44,11 +48,19 @@ class SeedPlan:
         wanted: dict[str, int] = {}
         for found in findings.comparisons.values():
             # After a failed run the two share no more seeds than before, so nothing is added.
-            for arm in (found.a, found.b) if found.is_open else ():
-                wanted[arm] = max(wanted.get(arm, 0), len(found.seeds) + 1)
+            count, arms = len(found.seeds) + 1, (found.a, found.b)
+            if found.is_open and all(self._can_pair(findings, arm, count) for arm in arms):
+                for name in (name for arm in arms for name in findings.members[arm]):
+                    wanted[name] = max(wanted.get(name, 0), count)
         added = self._extend(wanted)
         self.growing = set(wanted) if added else set()
         return added
+
+    def _can_pair(self, findings: "Findings", arm: str, count: int) -> bool:
+        """An arm of predictions has only the seeds of its files."""
+        runs = findings.scored(arm)
+        has_all = {run.seed for run in runs} >= set(self._seeds[:count])
+        return has_all or not runs[0].is_outside or bool(runs[0].fixed)
 
     def still_possible(self, arm: str) -> int:
         """How many seeds looks may yet add to the arm."""
@@ -61,6 +73,7 @@ class SeedPlan:
             for place, seed in enumerate(self._seeds)
             for name, (arm, spec) in self._arms.items()
             if self._given[name] <= place < wanted.get(name, 0)
+            and not (place and "adapted" in spec.fixed)  # A constant needs one run.
         ]
         self._given.update(arm.info.name for arm, _ in runs)
         return runs

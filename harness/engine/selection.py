@@ -1,5 +1,7 @@
 """What a study chooses on, and the check that its arms can share that and a reported split."""
 
+from collections.abc import Iterable
+
 from harness.errors import InputError
 from harness.stages.run_spec import RunSpec
 from harness.store.roles import Evaluation
@@ -8,12 +10,20 @@ from harness.study.load import Study
 Selection = tuple[Evaluation, str]
 
 
-def selection(study: Study, by_arm: dict[str, list[RunSpec]]) -> Selection:
-    """The stage and the split that grid points and a search's winners are chosen on."""
-    reported = {spec.inputs.reported: arm for arm, specs in by_arm.items() for spec in specs}
+def reported_split(by_arm: dict[str, str | None]) -> str:
+    reported = {split: arm for arm, split in by_arm.items()}
     if len(reported) > 1:
         told = ", but ".join(f"{arm} would report {split}" for split, arm in reported.items())
         raise InputError(f"the arms' data must end with the same labelled split: {told}.")
+    return next(iter(reported)) or ""
+
+
+def is_few_shot(specs: Iterable[RunSpec]) -> bool:
+    return any(spec.settings.adapt.shots is not None for spec in specs)
+
+
+def selection(study: Study, by_arm: dict[str, list[RunSpec]]) -> Selection:
+    """The stage and the split that grid points and a search's winners are chosen on."""
     specs = [spec for specs in by_arm.values() for spec in specs]
     split = _split(study, specs)
     for arm in study.arms if split == "id_val" else ():
@@ -30,13 +40,20 @@ def _split(study: Study, specs: list[RunSpec]) -> str:
     usable = [s for s in ("ood_val", "id_val") if all(spec.inputs.labelled(s) for spec in specs)]
     if asked not in (*usable, None):
         raise InputError(f"search.objective needs the split {asked}, with answers, in every arm.")
+    if asked == "ood_val" and is_few_shot(specs):
+        raise InputError(
+            "search.objective is on ood_val, but with adapt.shots an arm may use no other labels "
+            "of a new domain. Choose on id_val."
+        )
+    wanted = ["id_val"] if is_few_shot(specs) or study.design.holdout else ["ood_val", "id_val"]
+    usable = [split for split in usable if split in wanted]
     has_grid = len({arm.info.family for arm in study.arms}) < len(study.arms)
     if not usable and (has_grid or any(arm.info.searched for arm in study.arms)):
         raise InputError(
-            "a grid or a search needs the split ood_val or id_val, with answers, in every arm: "
-            "nothing is chosen on the test split."
+            f"a grid or a search needs the split {' or '.join(wanted)}, with answers, in every "
+            "arm: nothing is chosen on the test split."
         )
-    return asked or (usable or ["ood_val"])[0]
+    return asked or (usable or wanted)[0]
 
 
 def _stage(study: Study, specs: list[RunSpec], split: str) -> Evaluation:

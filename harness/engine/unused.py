@@ -7,12 +7,13 @@ from harness.data.trec import class_name
 from harness.errors import InputError
 from harness.settings import Settings
 from harness.stages.run_spec import RunSpec
+from harness.study.arms import OUTSIDE_SETTINGS
 from harness.study.fields import settings_of
 from harness.study.load import Study
 
 _ADAPT_READS = {
-    "finetune": ("lr", "epochs", "batch_size", "eval_every", "per_domain", "repeats"),
-    "head": ("lr", "steps", "support_size"),
+    "finetune": ("shots", "lr", "epochs", "batch_size", "eval_every", "per_domain", "repeats"),
+    "head": ("shots", "lr", "steps", "support_size"),
     "none": (),
 }
 
@@ -35,7 +36,11 @@ def _rules(run: RunSpec) -> Iterator[tuple[object, str, *tuple[str, ...]]]:
     yield not inputs.has_leaks, "no question is leaked", "keep_leaks"
     is_alone = summary.training_domains == 1 and not run.transforms
     yield is_alone, "there is one training domain", "train.balanced"
-    yield settings.train.max_steps, "train.max_steps is set", "train.epochs"
+    yield settings.train.max_steps is not None, "train.max_steps is set", "train.epochs"
+    # Fine-tuning follows the rest of the training recipe.
+    recipe = ["train.balanced"] if adapt.kind == "finetune" else _group("train")
+    yield not run.trains, "train.max_steps is 0", *(n for n in recipe if n != "train.max_steps")
+    yield not inputs.has_unanswerable(), "no labelled file lacks an answer", "unanswerable"
     yield (
         not run.chooses_checkpoint,
         "no checkpoint is chosen on id_val before the end",
@@ -51,9 +56,9 @@ def _rules(run: RunSpec) -> Iterator[tuple[object, str, *tuple[str, ...]]]:
         is_roomy = settings.windows.question_tokens >= summary.longest_question
         yield is_roomy, "no question is that long", "windows.question_tokens"
 
-    reads = ("kind", *_ADAPT_READS[adapt.kind or "none"])
+    reads = ("kind", *_ADAPT_READS[adapt.kind or "none"], *["shots"] * (adapt.shots == 0))
     unread = [name for name in _group("adapt") if name.partition(".")[2] not in reads]
-    yield True, f"adapt.kind is {adapt.kind}", *unread
+    yield True, "adapt.shots is 0" if adapt.shots == 0 else f"adapt.kind is {adapt.kind}", *unread
     yield (
         adapt.kind == "head" and not adapt.steps,
         "adapt.steps is 0",
@@ -94,6 +99,8 @@ def check_varied(study: Study, specs: Mapping[str, list[RunSpec]]) -> None:
     for (owner, name), found in reasons.items():
         if name == "language":
             raise InputError(f"{owner} varies language, which would choose the kindest metric.")
+        if name == "unanswerable":
+            raise InputError(f"{owner} varies unanswerable, which is a fact about the files.")
         if name == "adapt.repeats":
             raise InputError(f"{owner} varies adapt.repeats, which changes only a score's noise.")
         if None not in found and not any(name in arm.followed for arm in study.arms):
@@ -121,6 +128,8 @@ def unused_notes(study: Study, specs: Mapping[str, list[RunSpec]], partly: bool)
                 used.add(name)
             else:
                 arms[name, str(reasons[0])][arm.info.family] = None
+    if not study.arms and (idle := sorted(study.shared.keys() - OUTSIDE_SETTINGS)):
+        yield f"No arm runs here, so these have no effect: {', '.join(idle)}."
     for (name, reason), families in arms.items():
         # A limit on windows that the data does not reach has still been kept.
         if partly or (name not in used and not name.startswith("windows.")):

@@ -35,6 +35,7 @@ class TrainingQuestion:
     question: str
     context: str
     answer: str
+    """Empty if the question is unanswerable."""
     start: int
     """Where the answer begins in the context, in characters."""
     type: str | None = None

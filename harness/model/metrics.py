@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 ENGLISH = "en"
+NO_ANSWER = ""
 BY_CHARACTER = ("zh", "ja", "ko", "th", "lo", "km", "my", "bo")
 MIXED = "mul"
 """For a domain of several scripts: by character where there are no spaces, and else as English."""
@@ -52,3 +53,14 @@ def score_answer(
         if gold == predicted:
             em = 100.0
     return f1, em
+
+
+def score_answer_or_none(
+    prediction: str | None, golds: Sequence[str], language: str = ENGLISH
+) -> tuple[float, float]:
+    """By SQuAD 2.0's rules (Rajpurkar et al., 2018), under which a text without words is none."""
+    if worded := [gold for gold in golds if words(gold, language)]:
+        return score_answer(prediction, worded, language)
+    return (
+        (100.0, 100.0) if prediction is not None and not words(prediction, language) else (0.0, 0.0)
+    )

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from harness.model.metrics import ENGLISH, score_answer
+from harness.model.metrics import ENGLISH, NO_ANSWER, score_answer
 
 FEWEST_VOTERS = 3
 """Of two, the first would always win."""
@@ -17,6 +17,8 @@ def vote(answers: Sequence[str | None], language: str = ENGLISH) -> int:
     counts = Counter(answer for answer in answers if answer is not None)
 
     def backing(answer: str) -> float:
+        if answer == NO_ANSWER:
+            return 100.0 * counts[answer]
         f1s = (n * score_answer(answer, [other], language)[0] for other, n in counts.items())
         return round(sum(f1s), 6)
 

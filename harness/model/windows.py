@@ -16,6 +16,8 @@ from harness.settings import Windowing
 
 Ints = NDArray[np.integer]
 Floats = NDArray[np.float64]
+UNANSWERABLE = -2
+"""In place of an answer's position. Every window of such a question is labelled [CLS]."""
 
 
 def read_only(array: Ints) -> Ints:
@@ -60,7 +62,7 @@ class Tokens(_ReadOnlyArrays):
     passage: Ints
     """[Q] the row of `passages` that each question asks about."""
     answer: Ints
-    """[Q, 2] the answer's first and last token in the passage, or -1 if it has no span."""
+    """[Q, 2] the answer's first and last token in the passage; -1, no span; or `UNANSWERABLE`."""
     domain: Ints
     """[Q] indices into `domains`."""
     domains: tuple[str, ...]
@@ -135,7 +137,8 @@ class Windows(_ReadOnlyArrays):
 
     def trainable(self) -> "Windows":
         """Without the questions whose answer is not in their passage, or is whole in no window."""
-        return self[np.isin(self.question, self.question[self.labels[:, 0] > 0])]
+        has_answer = np.isin(self.question, self.question[self.labels[:, 0] > 0])
+        return self[has_answer | (self.tokens.answer[self.question, 0] == UNANSWERABLE)]
 
     def within(self, domains: tuple[str, ...]) -> "Windows":
         """Only these domains, numbered anew from 0."""

@@ -15,21 +15,34 @@ def arm_table(
     cells: Callable[[str], list[Cell]],
     arms: Iterable[str] | None = None,
 ) -> Table:
-    """A row for each arm. Adaptation, encoder and data get a column if rows differ in them."""
-    arms = list(findings.runs if arms is None else arms)
+    """A row for each arm."""
+    rows = [(arm, cells(arm)) for arm in (findings.runs if arms is None else arms)]
+    return table_of_arms(findings, name, title, caption, columns, rows)
+
+
+def table_of_arms(
+    findings: Findings,
+    name: str,
+    title: str,
+    caption: Iterable[str],
+    columns: list[str],
+    arm_rows: list[tuple[str, list[Cell]]],
+) -> Table:
+    """Adaptation, encoder and data get a column if rows differ in them."""
+    arms = [arm for arm, _ in arm_rows]
     constants = shared_settings(findings, arms)
     varied = [label for label in _DESCRIBERS if label not in constants]
     varied = varied if any(findings.runs[arm] for arm in arms) else []
-    chosen = {arm for family, arm in findings.chosen.items() if len(findings.families[family]) > 1}
+    chosen = {arm for arm in findings.chosen.values() if findings.grid_points(arm) > 1}
     rows = []
-    for arm in arms:
+    for arm, cells in arm_rows:
         diverged = any(entry.status == "diverged" for entry in findings.runs[arm])
         marks = "†" * (arm in chosen) + "‡" * diverged
         described = (_DESCRIBERS[label](findings, arm) for label in varied)
         rows.append(
             [Cell(arm, marks=marks)]
             + [MISSING if value is None else Cell(str(value)) for value in described]
-            + cells(arm)
+            + cells
         )
     marked = "".join(row[0].marks for row in rows)
     notes = [*caption, *["‡ Includes diverged runs."] * ("‡" in marked)]
@@ -57,18 +70,24 @@ def shared_settings(
 def _adaptation(findings: Findings, arm: str) -> str | None:
     if not findings.runs[arm]:
         return None
+    if findings.runs[arm][0].is_outside:
+        return "unknown"
     steps = ["mixed in"] if findings.setting(arm, "train.mix_ood") else []
     if (kind := findings.setting(arm, "adapt.kind")) != "none":
         steps.append(
             f"{kind} by domain" if findings.setting(arm, "adapt.per_domain") else str(kind)
         )
+    if steps and (shots := findings.setting(arm, "adapt.shots")):
+        steps[-1] += f" on {shots} shots"
     repeats = findings.runs[arm][0].repeats
     return (" + ".join(steps) or "none") + f", mean of {repeats}" * (repeats > 1)
 
 
 _DESCRIBERS: dict[str, Callable[[Findings, str], object]] = {
     "adaptation": _adaptation,
-    "encoder": lambda findings, arm: findings.setting(arm, "model"),
+    "encoder": lambda findings, arm: (
+        findings.setting(arm, "model") or (findings.setting(arm, "predictions") and "unknown")
+    ),
     "data": lambda findings, arm: findings.setting(arm, "data"),
 }
 """Each gives None for an arm without runs."""

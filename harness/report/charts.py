@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import combinations
+from math import inf
 from statistics import fmean, stdev
 
 from harness.analysis.findings import Findings
@@ -26,6 +27,7 @@ from harness.report.vega import (
     names,
     only,
 )
+from harness.store.labels import point_label
 from harness.store.ledger import STAGE_NAMES
 
 _VERDICTS = {"better": BLUE, "worse": RED, "equivalent": GREEN, "undecided": GREY}
@@ -72,10 +74,9 @@ def seeds(findings: Findings) -> Figure | None:
     rows: list[dict[str, object]] = []
     for arm in findings.arms:
         scores = findings.by_seed(arm)
+        diverged = {run.seed for run in findings.scored(arm) if run.status == "diverged"}
         rows += [
-            {"arm": arm, run.status: scores[run.seed]}
-            for run in findings.scored(arm)
-            if run.seed in scores
+            {"arm": arm, "diverged" if s in diverged else "done": f1} for s, f1 in scores.items()
         ]
         rows.append({"arm": arm, "mean": fmean(scores.values())})
 
@@ -99,6 +100,46 @@ def seeds(findings: Findings) -> Figure | None:
     )
 
 
+def shots(findings: Findings) -> Figure | None:
+    """F1 against the count of shots. An arm that takes no shots is a level line."""
+    infos = [findings.infos[arm] for arm in findings.contenders]
+    counts = {info.condition["adapt.shots"] for info in infos if "adapt.shots" in info.condition}
+    if len(counts) < 2:
+        return None
+    ticks = [
+        "all" if n is None else str(n)
+        for n in sorted(counts, key=lambda n: n if is_number(n) else inf)
+    ]
+    rows: list[dict[str, object]] = []
+    for info in infos:
+        scores, others = findings.by_seed(info.name).values(), dict(info.condition)
+        mean, sd = fmean(scores), stdev(scores) if len(scores) > 1 else 0.0
+        at = ticks
+        if "adapt.shots" in others:
+            at = ["all" if (count := others.pop("adapt.shots")) is None else str(count)]
+        # Points that tie all stand, each as a line of its own.
+        others |= {} if info.family in findings.chosen else info.point
+        band = {"mean": mean, "low": mean - sd, "high": mean + sd}
+        rows += [{"arm": info.stem + point_label(others), "x": x, **band} for x in at]
+    y = wording.measure(findings)
+    along = {
+        "x": names("x", ticks, "questions a domain", labelAngle=0) | {"sort": None},
+        "color": colours("arm", list(dict.fromkeys(str(row["arm"]) for row in rows))),
+    }
+    layers = [
+        mark("area", along | {"y": amount("low", y), "y2": {"field": "high"}}, opacity=0.15),
+        mark("line", along | {"y": amount("mean", y)}, point=True),
+    ]
+    rows.sort(key=lambda row: ticks.index(str(row["x"])))
+    return Figure(
+        "shots",
+        "F1 against shots",
+        "The mean over seeds, in a band of one standard deviation. Each seed draws its own shots, "
+        "and counts are evenly spaced. An arm without a grid of shots is a level line.",
+        data(rows) | {"width": _WIDTH, "height": 260, "layer": layers},
+    )
+
+
 def _grid_splits(findings: Findings) -> dict[str, str]:
     """The splits that a grid is drawn on, with their titles."""
     chosen_on = findings.manifest.selection_split
@@ -110,7 +151,7 @@ def _grid_splits(findings: Findings) -> dict[str, str]:
 def sweeps(findings: Findings) -> Iterator[Figure]:
     """F1 against each number that a grid varies."""
     lines: dict[str, list[tuple[float, str, str]]] = defaultdict(list)
-    for arm in findings.manifest.arms:
+    for arm in findings.infos.values():
         for key, value in arm.point.items():
             if is_number(value) and arm.name in findings.arms:
                 rest = ", ".join(f"{k}={v}" for k, v in arm.point.items() if k != key)
@@ -152,7 +193,7 @@ def sweeps(findings: Findings) -> Iterator[Figure]:
 
 def heat_maps(findings: Findings) -> Iterator[Figure]:
     """F1 over each two settings of a grid, such as λ_adv by λ_friend."""
-    points = {arm.name: arm.point for arm in findings.manifest.arms}
+    points = {arm.name: arm.point for arm in findings.infos.values()}
     pairs = [
         (family, arms, keys)
         for family, arms in findings.families.items()

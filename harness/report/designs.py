@@ -9,6 +9,7 @@ from harness.report import wording
 from harness.report.arm_table import arm_table, shared_settings
 from harness.report.table import MISSING, Cell, Table, number, spread
 from harness.report.tables import CONCLUSION, EVIDENCE, INTERVALS, MORE_SEEDS, judgement_cells
+from harness.store.labels import point_label
 from harness.store.ledger import STAGE_NAMES
 
 _KINDS = {
@@ -37,6 +38,29 @@ def effects_table(findings: Findings) -> Table | None:
     )
 
 
+def fold_choices(findings: Findings) -> Table | None:
+    by_fold = findings.by_fold
+    arms = [
+        arm
+        for arm in findings.arms
+        if findings.grid_points(arm) > 1 and not findings.infos[arm].point
+    ]
+    if by_fold is findings or not arms:
+        return None
+    folds = [str(by_fold.infos[name].condition["holdout"]) for name in findings.members[arms[0]]]
+    return arm_table(
+        findings,
+        "choices",
+        "The grid point that each fold chose",
+        [f"A fold chooses on the {findings.manifest.selection_split} of its training domains."],
+        folds,
+        lambda arm: [
+            Cell(point_label(by_fold.infos[n].point)[1:-1]) for n in findings.members[arm]
+        ],
+        arms,
+    )
+
+
 def winners(findings: Findings) -> Table | None:
     searches = trials_by_arm(findings.results)
     if not (arms := [arm for arm in findings.runs if arm in searches]):
@@ -62,7 +86,7 @@ def winners(findings: Findings) -> Table | None:
         "searches",
         "Searches and their winners",
         [
-            f"Both scores are {STAGE_NAMES[findings.stage]} F1 on {split}. The search "
+            f"Both scores are {STAGE_NAMES[findings.selection_stage]} F1 on {split}. The search "
             "picked its winner for a high score, so only the fresh seeds enter other tables.",
             "Where a trial is one run, the score in the search is its model's estimate."
             * any(t.estimate is not None for t in findings.results.trial_entries),

@@ -11,6 +11,7 @@ from harness.analysis import diagnostics
 from harness.analysis.findings import Findings
 from harness.analysis.results import STAGES
 from harness.report import charts, designs, insights, provenance, tables, verdict, wording
+from harness.report.answerability import answerability
 from harness.report.table import Table, markdown_text, to_markdown
 from harness.report.vega import Figure
 
@@ -45,13 +46,14 @@ def compose(findings: Findings, quote_data: bool) -> Document:
     )
     types = diagnostics.question_types(findings)
     scores = [
-        tables.stages(findings),
-        tables.robustness(findings),
+        *([] if findings.is_outside else [tables.stages(findings), tables.robustness(findings)]),
+        answerability(findings),
         tables.by_domain(findings, findings.stage, "em"),
         tables.by_domain(findings, other_stage, "f1") if has_other_stage else None,
     ]
     parts: dict[str, list[Block | None]] = {
         "Results": [
+            charts.shots(findings),
             charts.forest(findings),
             tables.by_domain(findings, findings.stage, "f1"),
             tables.differences(findings),
@@ -60,20 +62,23 @@ def compose(findings: Findings, quote_data: bool) -> Document:
         ],
         "Settings": [
             designs.effects_table(findings),
-            *charts.sweeps(findings),
-            *charts.heat_maps(findings),
-            designs.winners(findings),
+            designs.fold_choices(findings),
+            *charts.sweeps(findings.by_fold),
+            *charts.heat_maps(findings.by_fold),
+            designs.winners(findings.by_fold),
             *charts.searches(findings),
         ],
         "More scores": [*scores] if findings.arms else [],
         "Ensembles": [tables.ensembles(findings)],
-        "Training": [insights.curves(findings), tables.cost(findings)],
+        "Training": []
+        if findings.is_outside
+        else [insights.curves(findings), tables.cost(findings)],
         "Question types": (
             [insights.types_by_domain(types), insights.f1_by_type(findings, types)] if types else []
         ),
         "Probes": [*insights.discriminators(findings)],
         "Disagreements": [insights.disagreements(findings)] if quote_data else [],
-        "Provenance": [provenance.data_table(findings)],
+        "Provenance": [provenance.data_table(findings.by_fold)],
     }
     sections = {
         title: [_noted(block, findings.manifest.note) for block in part if block]
@@ -86,7 +91,7 @@ def compose(findings: Findings, quote_data: bool) -> Document:
         *verdict.answer(findings),
         wording.caveats(findings),
         sections,
-        provenance.listings(findings),
+        provenance.listings(findings.by_fold),
     )
 
 

@@ -32,7 +32,9 @@ def _drawn(findings: Findings, arms: list[str]) -> tuple[list[str], str]:
     """Those of the arms that a figure has room for, and a note if some are left out."""
     if len(arms) <= MOST_ARMS:
         return arms, ""
-    ranked = sorted(arms, key=lambda a: (a != findings.reference, a not in findings.contenders))
+    ranked = sorted(
+        arms, key=lambda a: (a not in findings.references, a not in findings.contenders)
+    )
     kept = [arm for arm in arms if arm in ranked[:MOST_ARMS]]
     return kept, f" Only {len(kept)} of {len(arms)} arms are drawn, chosen grid points first."
 
@@ -228,11 +230,11 @@ def _swaps(findings: Findings, guesses: dict[str, pl.DataFrame]) -> Figure:
 
 def disagreements(findings: Findings) -> Table | None:
     """The only part of a report that quotes the data."""
-    rivals = [arm for arm in findings.contenders if arm in findings.comparisons]
-    if not (rivals := rivals or list(findings.comparisons)):
+    every = list(findings.comparisons.values())
+    if not (rivals := [c for c in every if c.a in findings.contenders] or every):
         return None
-    a = max(rivals, key=lambda arm: round(findings.comparisons[arm].difference, 9))
-    b = findings.reference
+    best = max(rivals, key=lambda found: round(found.difference, 9))
+    a, b = best.a, best.b
     rows = [
         [
             Cell(row["domain"]),

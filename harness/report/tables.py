@@ -5,14 +5,15 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 from statistics import fmean
 
-from harness.analysis.comparison import Judgement
+from harness.analysis.comparison import Comparison, Judgement
 from harness.analysis.ensembles import ensemble_f1
 from harness.analysis.findings import METRICS, Findings
+from harness.analysis.leaders import leaders
 from harness.analysis.noise import noise_split
 from harness.analysis.results import STAGES
 from harness.model.voting import FEWEST_VOTERS
 from harness.report import wording
-from harness.report.arm_table import arm_table
+from harness.report.arm_table import arm_table, table_of_arms
 from harness.report.table import MISSING, Cell, Table, formatted, number, spread
 from harness.settings import SPLITS
 from harness.store.ledger import STAGE_NAMES
@@ -31,22 +32,24 @@ MORE_SEEDS = (
 
 def by_domain(findings: Findings, stage: str, metric: str) -> Table:
     domains = [*findings.domains, None]
-    leaders = {domain: findings.leaders(stage, metric, domain) for domain in domains}
+    bold = {domain: leaders(findings, stage, metric, domain) for domain in domains}
 
     def cells(arm: str) -> list[Cell]:
         return [_seeds(findings, arm)] + [
-            spread(findings.by_seed(arm, stage, None, metric, d).values(), arm in leaders[d])
+            spread(findings.by_seed(arm, stage, None, metric, d).values(), arm in bold[d])
             for d in domains
         ]
 
     return arm_table(
         findings,
         f"{stage}_{metric}",
-        f"{STAGE_NAMES[stage].capitalize()} {metric.upper()} on {findings.split}",
+        wording.sentence_case(wording.measure(findings, stage, metric)),
         [
             SPREAD,
             "Domains weigh equally in the mean.",
-            BOLD * any(leaders.values()),
+            "Each column is the score of a model that was trained on the other domains."
+            * (findings.by_fold is not findings),
+            BOLD * any(bold.values()),
             "The arms' seeds differ, so compare them by their differences." * findings.is_uneven,
             wording.selection_rule(findings),
             wording.leak_note(findings),
@@ -61,14 +64,14 @@ def differences(findings: Findings) -> Table | None:
     if not findings.comparisons:
         return None
 
-    def cells(arm: str) -> list[Cell]:
-        found = findings.comparisons[arm]
+    def cells(found: Comparison) -> list[Cell]:
         chances = (None if found.low is None else found.win_chance, found.seed_share)
         evidence, conclusion = judgement_cells(found)
         shares = [number(chance, ".0%") for chance in chances]
-        return [number(len(found.seeds), ".0f"), *evidence, *shares, *conclusion]
+        runs = Cell(found.runs, {"": len(found.seeds or found.only_a) or 1})
+        return [*[Cell(found.b)] * len(against), runs, *evidence, *shares, *conclusion]
 
-    about = defaultdict(list)
+    against, about = ["against"] * (len(findings.references) > 1), defaultdict(list)
     for arm, found in findings.comparisons.items():
         for note in found.notes:
             about[note].append(arm)
@@ -76,12 +79,13 @@ def differences(findings: Findings) -> Table | None:
         note if len(arms) == len(findings.comparisons) else f"For {wording.listing(arms)}: {note}"
         for note, arms in about.items()
     ]
-    return arm_table(
+    are_paired = all(found.test == "paired" for found in findings.comparisons.values())
+    return table_of_arms(
         findings,
         "differences",
         f"Difference from {findings.reference} in {wording.measure(findings)}",
         [
-            f"Paired over n seeds. {INTERVALS}",
+            f"{'Paired over' if are_paired else 'Over'} n seeds. {INTERVALS}",
             f"Equivalent: surely within {findings.manifest.margin:g} F1.",
             "Wins: how often a run beats a run of the reference.",
             "From seeds: their share of the variance.",
@@ -89,14 +93,13 @@ def differences(findings: Findings) -> Table | None:
             wording.selection_rule(findings),
             *notes[:8],
         ],
-        ["n", *EVIDENCE, "wins", "from seeds", *CONCLUSION],
-        cells,
-        findings.comparisons,
+        [*against, "n", *EVIDENCE, "wins", "from seeds", *CONCLUSION],
+        [(found.a, cells(found)) for found in findings.comparisons.values()],
     )
 
 
 def noise(findings: Findings) -> Table | None:
-    splits = {arm: noise_split(findings, found) for arm, found in findings.comparisons.items()}
+    splits = {found.a: noise_split(findings, found) for found in findings.comparisons.values()}
     known = {arm: split for arm, split in splits.items() if split}
     if not known:
         return None
@@ -217,7 +220,7 @@ def robustness(findings: Findings) -> Table:
 
 
 def ensembles(findings: Findings) -> Table | None:
-    arms = [arm for arm in findings.arms if len(findings.scored(arm)) >= FEWEST_VOTERS]
+    arms = [arm for arm in findings.arms if len(findings.by_domain(arm)) >= FEWEST_VOTERS]
     if not (findings.manifest.ensemble and arms):
         return None
 
@@ -227,7 +230,7 @@ def ensembles(findings: Findings) -> Table | None:
         alone = fmean(fmean(s.f1 for s in record.metadata.domains.values()) for record in own)
         mean = fmean(voted.values())
         return [
-            number(len(runs), ".0f"),
+            number(len(findings.by_domain(arm)), ".0f"),
             *(number(voted.get(domain)) for domain in findings.domains),
             *(number(mean), number(alone), number(mean - alone, "+.1f")),
             number(sum(run.seconds - run.stages.further_seconds for run in runs), ",.0f"),
@@ -266,7 +269,8 @@ def cost(findings: Findings) -> Table:
             *(number(n, ".0f") for n in (len(seconds[arm]), *counts)),
             spread(seconds[arm]),
             MISSING if ratio is None else Cell(f"{formatted(ratio, '.2f')}×", {"": ratio}),
-            *[number(searching.get(arm), ",.0f")] * bool(searching),
+            *[number(sum(searching.get(name, 0) for name in findings.members[arm]) or None, ",.0f")]
+            * bool(searching),
         ]
 
     return arm_table(
@@ -282,10 +286,11 @@ def cost(findings: Findings) -> Table:
             *["search seconds"] * bool(searching),
         ],
         cells,
+        [arm for arm in findings.runs if not findings.setting(arm, "predictions")],
     )
 
 
 def _seeds(findings: Findings, arm: str) -> Cell:
     """n, beside the number planned while some are failed or still to come."""
-    n, planned = len(findings.by_domain(arm)), len(findings.runs[arm])
+    n, planned = len(findings.by_domain(arm)), len({run.seed for run in findings.runs[arm]})
     return Cell(str(n) if n == planned else f"{n} of {planned}", {"": n})

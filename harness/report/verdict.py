@@ -16,8 +16,13 @@ from harness.store.ledger import STAGE_NAMES
 def describe(
     results: Results, a: str, b: str, stage: str | None = None, split: str | None = None
 ) -> str:
-    """One paired comparison, corrected only for its grids and its earlier looks."""
+    """One comparison, corrected only for its grids and its earlier looks."""
     findings = Findings(results, stage, split)
+    if not {a, b} <= {*findings.runs, *findings.families} and {a, b} & {
+        *findings.by_fold.runs,
+        *findings.by_fold.families,
+    }:
+        findings = findings.by_fold
     manifest = results.manifest
     arms = {name: findings.resolve(name) for name in (a, b)}
     try:
@@ -34,10 +39,12 @@ def describe(
         for name, arm in arms.items()
         if name != arm
     ]
+    seeds = count(len(found.seeds), "paired seed") if found.test == "paired" else None
+    seeds = seeds or f"{found.runs} run{'s' * (found.runs != '1')}"
     lines += [
         sentence(found, manifest.margin),
         f"That is {wording.measure(findings)}, as a mean over domains, from "
-        f"{count(len(found.seeds), 'paired seed')} and {count(found.questions, 'question')}.",
+        f"{seeds} and {count(found.questions, 'question')}.",
     ]
     if found.low is not None:
         lines.append(
@@ -92,11 +99,10 @@ def answer(findings: Findings) -> tuple[str, list[str]]:
     reference, measure = findings.reference, wording.measure(findings)
     if not findings.arms:
         return f"No run has a score on {findings.split} yet.", []
-    if reference not in findings.arms:
+    if not set(findings.references) & set(findings.arms):
         return f"The reference, {reference}, has no finished run to compare with.", []
-    found = [
-        findings.comparisons[arm] for arm in findings.contenders if arm in findings.comparisons
-    ]
+    rows = {c: row for row, c in findings.comparisons.items()}
+    found = [c for c in rows if c.a in findings.contenders]
     # A grid that holds the reference is a question about its other points.
     found = found or list(findings.comparisons.values())
     apart = [
@@ -117,7 +123,7 @@ def answer(findings: Findings) -> tuple[str, list[str]]:
     }
 
     def named(comparisons: list[Comparison]) -> str:
-        return listing(f"{c.a} ({formatted(c.difference)})" for c in comparisons)
+        return listing(f"{rows[c]} ({formatted(c.difference)})" for c in comparisons)
 
     if better := groups.pop("better"):
         headline = f"{named(better)} beat{'s' * (len(better) == 1)} {reference} in {measure}."

@@ -28,8 +28,15 @@ def listing(names: Iterable[str], most: int = 6) -> str:
     return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
 
 
-def measure(findings: Findings) -> str:
-    return f"{STAGE_NAMES[findings.stage]} F1 on {findings.split}"
+def measure(findings: Findings, stage: str | None = None, metric: str = "f1") -> str:
+    """Nothing says whether outside predictions were adapted."""
+    when = "" if findings.is_outside else f"{STAGE_NAMES[stage or findings.stage]} "
+    where = findings.split if findings.by_fold is findings else "the held-out domain"
+    return f"{when}{metric.upper()} on {where if findings.split == 'ood_test' else findings.split}"
+
+
+def sentence_case(text: str) -> str:
+    return text[:1].upper() + text[1:]
 
 
 def interval(judged: Judgement) -> str:
@@ -65,23 +72,29 @@ def selection_rule(findings: Findings) -> str:
     # A stage that ends before its first evaluation has one checkpoint, and chooses nothing.
     chose = {record.kind for record in stages if len(record.metadata.val_f1) > 1}
     choices = [choice for kind, choice in _CHECKPOINTS.items() if kind in chose]
-    tuned = ["grid points (†)"] * any(len(arms) > 1 for arms in findings.families.values())
+    tuned = ["grid points (†)"] * any(findings.grid_points(arm) > 1 for arm in findings.runs)
     tuned += ["search winners"] * any(arm.searched for arm in manifest.arms)
+    role = roles.score(findings.stage, findings.split)
+    scored = (findings.scored(arm)[0].stages[role].metadata for arm in findings.arms)
+    choices += (
+        ("the no-answer threshold", s) for s in sorted({m.threshold_split for m in scored} - {""})
+    )
     if tuned:
         by = f"{listing(tuned)} by {STAGE_NAMES[findings.selection_stage]} F1"
         choices.append((by, manifest.selection_split))
     rule = f"Chosen: {'; '.join(f'{what} on {split}' for what, split in choices)}. " * bool(choices)
     if findings.split in {manifest.selection_split, *(split for _, split in choices)}:
         return f"{rule}{findings.split} is also chosen on, so its scores may be optimistic."
-    return f"{rule}Nothing is chosen on {findings.split}."
+    here = " here" * any(runs and runs[0].is_outside for runs in findings.runs.values())
+    return f"{rule}Nothing is chosen{here} on {findings.split}."
 
 
 def leak_note(findings: Findings) -> str:
+    records = (
+        [runs[0].stages.get(roles.LEAKS) for runs in findings.folds(a)] for a in findings.arms
+    )
     counts = {
-        sum(entry.stages[roles.LEAKS].metadata.domains.values())
-        for arm in findings.arms
-        for entry in findings.scored(arm)
-        if roles.LEAKS in entry.stages
+        sum(sum(r.metadata.domains.values()) for r in own if r) for own in records if any(own)
     }
     if not any(counts):
         return ""
@@ -93,7 +106,7 @@ def leak_note(findings: Findings) -> str:
 
 def language_note(findings: Findings) -> str:
     role = roles.score(findings.stage, findings.split)
-    scored = (findings.scored(arm)[0].stages[role].metadata for arm in findings.arms)
+    scored = (own[0].stages[role].metadata for a in findings.arms for own in findings.folds(a))
     return scoring_rules({d: code for scores in scored for d, code in scores.languages.items()})
 
 

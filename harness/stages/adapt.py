@@ -77,13 +77,13 @@ class FineTune(AdaptStage):
         return training_code("training/adaptation.py")
 
     def work(self, context: RunContext) -> Work:
-        windows = context.in_domain("ood_train", self.domain)
+        windows = context.adapt_windows(self.domain)
         validation = context.validation_windows("ood_val", self.domain)
         return Prices.of(self.run).training(windows, self.recipe, validation)
 
     def compute(self, context: RunContext, folder: Path) -> TrainingMetadata:
         model = context.trained_model()
-        windows = context.in_domain("ood_train", self.domain).trainable()
+        windows = context.adapt_windows(self.domain)
         validate = Validator.of(context, model, "ood_val", self.domain)
         trainer = finetuner(model, windows, self.recipe, self.seed, validate, context.attached)
         trained = fit(context, trainer, folder)
@@ -113,14 +113,15 @@ class AdaptHeads(AdaptStage):
     def work(self, context: RunContext) -> Work:
         inputs, adapt, prices = self.run.inputs, self.run.settings.adapt, Prices.of(self.run)
         count = len(inputs.domains("id_train") | inputs.domains("ood_train"))
-        support = context.windows("id_train")
+        support = context.windows("id_train" if inputs.split("id_train") else "ood_train")
         seen = prices.forward(support, min(count * adapt.support_size / len(support), 1))
         return Work(seen.tokens, seen.flops + adapt.steps * seen.tokens * prices.head_step())
 
     def compute(self, context: RunContext, folder: Path) -> TrainingMetadata:
         run, adapt = self.run, self.run.settings.adapt
-        known = context.in_trained_domains("id_train").trainable()
-        new = context.windows("ood_train").trainable() if run.inputs.split("ood_train") else None
+        has = run.inputs.questions
+        known = context.in_trained_domains("id_train").trainable() if "id_train" in has else None
+        new = context.adapt_windows() if "ood_train" in has else None
         supports = support_sets(known, new, adapt.support_size, run.seed, self.pooled)
         assert adapt.lr is not None
         model, tick = context.trained_model(), context.callback.tick

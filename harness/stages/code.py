@@ -101,9 +101,9 @@ def _method_code(plugins: tuple[Plugin, ...], name: str, probes: bool) -> Code:
 
 
 @cache
-def data_code(stage_file: str) -> Code:
+def data_code(*stage_files: str) -> Code:
     """That of reading and scoring data. This is cheap, so any edit counts."""
-    files = *numerical_files("data"), "model/metrics.py", "model/languages.py", stage_file
+    files = *numerical_files("data"), "model/metrics.py", "model/languages.py", *stage_files
     return Code({"harness/data": content_key(list(map(file_fingerprint, files)))})
 
 

@@ -21,6 +21,7 @@ from harness.methods.dependencies import File, TrainedArm
 from harness.methods.discriminators import Probed
 from harness.methods.plugins import Plugin
 from harness.methods.registry import imports_of
+from harness.model.decoding import Decoded
 from harness.model.model import QAModel, SpanHead
 from harness.model.streams import all_seeded, stream
 from harness.model.structure import Structure, is_hooked, tensors_of
@@ -33,6 +34,7 @@ from harness.store.metadata import TrainingMetadata
 from harness.store.records import Record
 from harness.store.store import Store
 from harness.study.space import Config
+from harness.training.adaptation import draw_shots
 from harness.training.sampler import count_steps
 
 _corpora: dict[tuple[Path, Path, int], Corpus] = {}
@@ -77,7 +79,7 @@ class RunContext:
     computing: tuple[str, str] = ("", "")
     """The key and the code of the stage that is being computed, which its checkpoints share."""
     teachers: dict[str, "RunContext"] = field(default_factory=dict)
-    decoded: dict[Decoding, Ints] = field(default_factory=dict)
+    decoded: dict[Decoding, Decoded] = field(default_factory=dict)
     """Spans that one stage found on its way, and that a later one would have to encode for."""
 
     @classmethod
@@ -105,6 +107,14 @@ class RunContext:
     def in_domain(self, split: str, domain: str | None) -> Windows:
         """One domain's windows, or with None all."""
         return self.windows(split).within((domain,)) if domain else self.windows(split)
+
+    def adapt_windows(self, domain: str | None = None) -> Windows:
+        """What adaptation learns from: `ood_train`, or the run's shots from it."""
+        windows, shots = (
+            self.in_domain("ood_train", domain).trainable(),
+            self.run.settings.adapt.shots,
+        )
+        return windows if shots is None else draw_shots(windows, shots, self.run.seed)
 
     @cached_property
     def training_windows(self) -> Windows:
@@ -135,7 +145,8 @@ class RunContext:
 
     def validation_windows(self, split: str, domain: str | None = None) -> Windows | None:
         """Those that choose a checkpoint. None if they have no answers."""
-        if not self.run.inputs.labelled(split, domain):
+        is_allowed = split == "id_val" or self.run.may_use_ood_val
+        if not (is_allowed and self.run.inputs.labelled(split, domain)):
             return None
         # A domain that training leaves out must not choose the checkpoint either.
         return (

@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from harness.data.formats import partition
-from harness.data.questions import Questions, from_sources, write_questions
+from harness.data.questions import Questions, write_questions
+from harness.data.readers import from_sources
 from harness.data.sources import Source
 from harness.data.tokens import write_tokens
 from harness.data.trec import read_trec
@@ -31,6 +32,7 @@ class DataStage(Stage[M, Store]):
 class QuestionsStage(DataStage[QuestionsMetadata]):
     sources: Sequence[Source]
     split: str = ""
+    unanswerable: bool = False
     kind = "questions"
 
     @cached_property
@@ -39,14 +41,32 @@ class QuestionsStage(DataStage[QuestionsMetadata]):
 
     def parameters(self) -> dict[str, object]:
         partitions = [partition(source.path) for source in self.sources]
-        return {"files": self.files, **({"partitions": partitions} if any(partitions) else {})}
+        further = {"partitions": any(partitions) and partitions, "unanswerable": self.unanswerable}
+        return {"files": self.files} | {name: value for name, value in further.items() if value}
 
     def compute(self, context: Store, folder: Path) -> QuestionsMetadata:
-        domains = write_questions(from_sources(self.sources), folder)
+        domains = write_questions(from_sources(self.sources, True, self.unanswerable), folder)
         for domain, counts in domains.items():
             own = [file for file in self.files if file[0] == domain] or self.files
             domains[domain] = counts.model_copy(update={"sources": tuple(f[2] for f in own)})
         return QuestionsMetadata(domains=domains)
+
+
+@dataclass(frozen=True)
+class DomainsStage(DataStage[QuestionsMetadata]):
+    """Some of a split's domains, as a split of their own."""
+
+    questions: Record[QuestionsMetadata]
+    domains: list[str]
+    kind = "questions"
+
+    def parameters(self) -> dict[str, object]:
+        return {"questions": self.questions, "domains": sorted(self.domains)}
+
+    def compute(self, context: Store, folder: Path) -> QuestionsMetadata:
+        Questions.open(context.folder(self.questions)).write_domains(self.domains, folder)
+        counts = self.questions.metadata.domains.items()
+        return QuestionsMetadata(domains={d: own for d, own in counts if d in self.domains})
 
 
 @dataclass(frozen=True)

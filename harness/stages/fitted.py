@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 from torch import Tensor
 
-from harness.model.decoding import predict_with_heads
-from harness.model.windows import Ints, Windows
+from harness.model.decoding import Decoded, predict_with_heads
+from harness.model.windows import Windows
 from harness.settings import OTHER_DOMAINS
 from harness.stages.context import Decoding, RunContext
 from harness.stages.weights import WEIGHTS, load_into, stored_weights
@@ -69,12 +68,12 @@ class Fitted:
         limits: tuple[int, int],
         split: str | None = None,
         beside: "Fitted | None" = None,
-    ) -> Ints:
+    ) -> Decoded:
         """As `predict_spans`, with each domain's weights in turn.
 
         `beside` has other heads on the same encoder. Its answers are found in the same pass.
         """
-        spans, loaded = np.full((len(windows.tokens.passage), 2), -1), None
+        spans, loaded = Decoded.blank(len(windows.tokens.passage)), None
         for index, domain in enumerate(windows.tokens.domains):
             record, head = self.sources(domain)
             if WEIGHTS not in record.files:  # It diverged before its first checkpoint.

@@ -1,5 +1,7 @@
 """A run as a graph of stages. Execution, sharing, `plan` and the time left all read it."""
 
+from itertools import zip_longest
+
 from harness.stages.adapt import AdaptHeads, AdaptStage, FineTune
 from harness.stages.predict import PredictStage
 from harness.stages.probe import ProbeStage
@@ -9,6 +11,7 @@ from harness.stages.score import MeanScoreStage, ScoreStage
 from harness.stages.stage import AnyStage
 from harness.stages.train import TrainStage
 from harness.stages.transform import TransformStage
+from harness.stages.untrained import UntrainedStage
 from harness.store.roles import Evaluation
 
 
@@ -29,7 +32,8 @@ def graph(run: RunSpec) -> list[AnyStage]:
             unplaced = []
     if run.probed:
         stages.append(ProbeStage(run, train, types))
-    return stages
+    # A split that chooses the no-answer threshold is predicted for each one that is scored.
+    return list({(id(stage.run), stage.role): stage for stage in stages}.values())
 
 
 def _training(run: RunSpec) -> tuple[list[AnyStage], dict[str, TypesStage], TrainStage]:
@@ -49,7 +53,9 @@ def _training(run: RunSpec) -> tuple[list[AnyStage], dict[str, TypesStage], Trai
         for split in (run.trained_splits if run.transforms else ())
     }
     trained_types = {split: types[split] for split in run.trained_splits if types}
-    train = TrainStage(run, trained_types, transformed, dependencies)
+    train = (TrainStage if run.trains else UntrainedStage)(
+        run, trained_types, transformed, dependencies
+    )
     return [*stages, *transformed.values(), train], types, train
 
 
@@ -68,8 +74,18 @@ def _scoring(
     train: TrainStage,
     repeats: list[tuple[AdaptStage, ...]],
 ) -> list[AnyStage]:
-    predicted = [PredictStage(run, evaluation, split, train, a, n) for n, a in enumerate(repeats)]
-    if len(predicted) == 1:
-        return [*predicted, ScoreStage(run, predicted[0])]
-    scores = tuple(ScoreStage(run, predict, predict.repeat) for predict in predicted)
-    return [*predicted, *scores, MeanScoreStage(run, split, scores)]
+    def predictions(of: str) -> list[PredictStage]:
+        return [PredictStage(run, evaluation, of, train, a, n) for n, a in enumerate(repeats)]
+
+    predicted, chosen_on = predictions(split), run.threshold_split(evaluation)
+    choosers = predictions(chosen_on) if chosen_on else []
+    scores = tuple(
+        ScoreStage(run, predict, predict.repeat if repeats[1:] else None, chooser)
+        for predict, chooser in zip_longest(predicted, choosers)
+    )
+    return [
+        *choosers,
+        *predicted,
+        *scores,
+        *([MeanScoreStage(run, split, scores)] if repeats[1:] else []),
+    ]

@@ -9,6 +9,7 @@ OMITTED: dict[str, object] = {
     "method": "baseline", "keep_leaks": False, "head": "linear", "head_depth": 1,
     "head_width": None, "min_answer_tokens": 1, "max_answer_tokens": 30, "probes": False,
     "precision": "auto", "compile": False, "language": None, "fresh_head": False,
+    "holdout": None, "unanswerable": False, "predictions": None, "fixed": False,
     "windows.length": 384, "windows.stride": 128, "windows.question_tokens": 64,
     "train.epochs": 3.0, "train.max_steps": None, "train.batch_size": 16, "train.lr": 3e-5,
     "train.eps": 1e-6, "train.weight_decay": 0.0, "train.warmup": None, "train.clip": None,
@@ -17,7 +18,7 @@ OMITTED: dict[str, object] = {
     "train.average": 0.0,
     "adapt.kind": None, "adapt.lr": None, "adapt.epochs": 10.0, "adapt.batch_size": None,
     "adapt.eval_every": 100, "adapt.per_domain": False, "adapt.steps": 50,
-    "adapt.support_size": 127, "adapt.repeats": 1,
+    "adapt.support_size": 127, "adapt.repeats": 1, "adapt.shots": None,
     "question_types.classes": "coarse", "question_types.shuffled": False,
     "question_types.epochs": 4.0, "question_types.lr": None,
 }  # fmt: skip

@@ -6,6 +6,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from harness.model.windows import Floats
 from harness.stages.adapt import AdaptHeads, AdaptStage
 from harness.stages.code import Code, model_code
 from harness.stages.context import RunContext
@@ -41,7 +42,7 @@ class PredictStage(RunStage[Metadata]):
             "windows": keyed(settings.windows),
             "answer_tokens": [settings.min_answer_tokens, settings.max_answer_tokens],
             "device": run.numerics,
-        }
+        } | ({"margins": True} if run.inputs.has_unanswerable() else {})
 
     def code(self) -> Code:
         return model_code()
@@ -58,11 +59,16 @@ class PredictStage(RunStage[Metadata]):
         limits = self.run.settings.min_answer_tokens, self.run.settings.max_answer_tokens
         adapted = Fitted.of(context.stages, "adapted")
         beside = adapted if adapted.heads and self.evaluation == "zero_shot" else None
-        spans = fitted.predict(context, context.windows(self.split), limits, self.split, beside)
-        write_predictions(context.corpus(self.split).answers(spans), folder)
+        found = fitted.predict(context, context.windows(self.split), limits, self.split, beside)
+        margins = found.margins if self.run.inputs.has_unanswerable() else None
+        write_predictions(context.corpus(self.split).answers(found.spans), folder, margins)
         return Metadata()
 
 
-def write_predictions(answers: list[str | None], folder: Path) -> None:
+def write_predictions(
+    answers: list[str | None], folder: Path, margins: Floats | None = None
+) -> None:
     table = pa.table({"answer": pa.array(answers, pa.string())})
+    if margins is not None:
+        table = table.append_column("margin", pa.array(margins))
     pq.write_table(table, folder / PREDICTIONS, compression="zstd")

@@ -31,17 +31,12 @@ from harness.training.trainer import CurveRow
 _PATHS = ("data", "model", "question_types.trec", "question_types.model")
 
 
-@dataclass(frozen=True)
-class Inputs:
-    """The stored data and model that a configuration names."""
+@dataclass(frozen=True, kw_only=True)
+class Splits:
+    """The stored data that a configuration names."""
 
-    encoder: Record[EncoderMetadata]
-    questions: dict[str, Record[QuestionsMetadata]]
-    tokens: dict[str, Record[TokensMetadata]]
+    questions: dict[str, Record[QuestionsMetadata]] = field(default_factory=dict)
     leaks: Record[LeaksMetadata] | None = None
-    typing: "Inputs | None" = None
-    """The question-type classifier's encoder, with TREC and the splits in its tokens."""
-    head: Record[HeadMetadata] | None = None
     has_leaks: bool = False
     """Also where they are kept, and `leaks` is None."""
 
@@ -59,8 +54,39 @@ class Inputs:
         """The split that the tables are about: the last one that has answers."""
         return next(filter(self.labelled, reversed(SCORED_SPLITS)), None)
 
+    def has_unanswerable(self, split: str | None = None) -> bool:
+        splits = [split] if split else self.questions
+        return any(counts.unanswerable for s in splits for counts in self.domains(s).values())
+
     def has_types(self, split: str = "id_train") -> bool:
         return all(c.typed == c.questions for c in self.domains(split).values())
+
+    def languages(self, asked: str | dict[str, str] | None) -> dict[str, dict[str, str]]:
+        """By split and domain, those that are not English."""
+        found = {s: {d: c.language for d, c in self.domains(s).items()} for s in self.questions}
+        return {split: languages_of(own, asked) for split, own in found.items()}
+
+    def label(self, settings: Settings) -> str:
+        """The data's name for people to read, which is the same in each fold."""
+        if isinstance(settings.data, str):
+            return str(short_path(settings.data))
+        trained = sorted([*self.domains("id_train"), *filter(None, [settings.holdout])])
+        return "+".join(trained or self.domains(self.reported or ""))
+
+    def stages(self) -> roles.RunStages:
+        stages = roles.RunStages({roles.questions(s): r for s, r in self.questions.items()})
+        return roles.RunStages({roles.LEAKS: self.leaks} | stages) if self.leaks else stages
+
+
+@dataclass(frozen=True, kw_only=True)
+class Inputs(Splits):
+    """With a model, and the data in its tokens."""
+
+    encoder: Record[EncoderMetadata]
+    tokens: dict[str, Record[TokensMetadata]] = field(default_factory=dict)
+    typing: "Inputs | None" = None
+    """The question-type classifier's encoder, with TREC and the splits in its tokens."""
+    head: Record[HeadMetadata] | None = None
 
     def keeps_head(self, settings: Settings) -> bool:
         is_wanted = settings.head == "linear" and not settings.fresh_head
@@ -79,10 +105,11 @@ class Inputs:
         return {name: part for name, part in parts.items() if part}
 
     def stages(self) -> roles.RunStages:
-        stages: dict[str, Record[Metadata] | None] = {roles.ENCODER: self.encoder}
-        stages |= {roles.HEAD: self.head, roles.LEAKS: self.leaks}
-        stages |= {roles.questions(split): record for split, record in self.questions.items()}
-        return roles.RunStages({role: record for role, record in stages.items() if record})
+        model: dict[str, Record[Metadata] | None] = {
+            roles.ENCODER: self.encoder,
+            roles.HEAD: self.head,
+        }
+        return roles.RunStages({role: r for role, r in model.items() if r} | super().stages())
 
     def split(self, name: str) -> list[Record[Metadata]] | None:
         """All that a stage which reads this split depends on."""
@@ -144,12 +171,7 @@ class RunSpec:
 
     @cached_property
     def languages(self) -> dict[str, dict[str, str]]:
-        """By split and domain, those that are not English."""
-        found = {
-            s: {d: c.language for d, c in self.inputs.domains(s).items()}
-            for s in self.inputs.questions
-        }
-        return {split: languages_of(own, self.settings.language) for split, own in found.items()}
+        return self.inputs.languages(self.settings.language)
 
     @property
     def transforms(self) -> bool:
@@ -168,9 +190,10 @@ class RunSpec:
             return [self.only]
         splits = [split for split in SCORED_SPLITS if split in self.inputs.questions]
         # A model that has trained on `ood_train` has no zero-shot score.
-        evaluations: tuple[roles.Evaluation, ...] = ("zero_shot", "adapted")
         return [
-            (e, split) for e in evaluations[bool(self.settings.train.mix_ood) :] for split in splits
+            (e, split)
+            for e in roles.EVALUATIONS[bool(self.settings.train.mix_ood) :]
+            for split in splits
         ]
 
     @property
@@ -184,10 +207,34 @@ class RunSpec:
     def chooses_adapt_step(self, domain: str | None) -> bool:
         recipe = finetune_recipe(self.settings.train, self.settings.adapt)
         is_long = count_steps(self.summary.adapt_windows[domain], recipe) > recipe.eval_every
-        return is_long and self.inputs.labelled("ood_val", domain)
+        return is_long and self.may_use_ood_val and self.inputs.labelled("ood_val", domain)
+
+    @property
+    def may_use_ood_val(self) -> bool:
+        """Few-shot learning has no labels of a new domain but its shots."""
+        return self.settings.adapt.shots is None
+
+    def threshold_split(self, evaluation: roles.Evaluation) -> str | None:
+        """Where the no-answer threshold is chosen. Only an adapted model may look at `ood_val`."""
+        may_look = evaluation == "adapted" and self.adapts and self.may_use_ood_val
+        splits = ("ood_val", "id_val") if may_look else ("id_val",)
+        return next(filter(self.inputs.has_unanswerable, splits), None)
+
+    @property
+    def trains(self) -> bool:
+        return self.settings.train.max_steps != 0
+
+    @property
+    def fixed(self) -> tuple[roles.Evaluation, ...]:
+        """The stages whose answers no seed can change."""
+        if self.trains or not self.inputs.keeps_head(self.settings):
+            return ()
+        return ("zero_shot",) if self.adapts else roles.EVALUATIONS
 
     @property
     def trained_splits(self) -> tuple[str, ...]:
+        if not self.trains:
+            return ()
         return ("id_train", "ood_train") if self.settings.train.mix_ood else ("id_train",)
 
     @property
@@ -214,10 +261,8 @@ class RunSpec:
     @cached_property
     def labels(self) -> dict[str, object]:
         """`values` for people to read. Results get published, so they name no user's folders."""
-        labels = self.values | {name: _label(self.values[name]) for name in _PATHS}
-        if not isinstance(self.settings.data, str):
-            labels["data"] = "+".join(self.inputs.domains("id_train"))
-        return labels
+        paths = {name: short_path(self.values[name]) for name in _PATHS}
+        return self.values | paths | {"data": self.inputs.label(self.settings)}
 
     @cached_property
     def config_id(self) -> str:
@@ -240,7 +285,7 @@ class RunSpec:
         return content_key([values, inputs | ({"dependencies": needs} if needs else {})])[:12]
 
 
-def _label(path: object) -> object:
+def short_path(path: object) -> object:
     if isinstance(path, str) and (path.startswith(("/", ".", "~")) or path.count("/") > 1):
         return PurePath(path).name
     return path

@@ -60,9 +60,9 @@ class SavedMethod(BaseModel, frozen=True):
         config = replace(config, options={n: s.check(values[n]) for n, s in options.items()})
         splits = [split for split in ("id_train", "ood_train") if roles.tokens(split) in stages]
         inputs = Inputs(
-            stages[roles.ENCODER],
-            {split: stages[roles.questions(split)] for split in splits},
-            {split: stages[roles.tokens(split)] for split in splits},
+            encoder=stages[roles.ENCODER],
+            questions={split: stages[roles.questions(split)] for split in splits},
+            tokens={split: stages[roles.tokens(split)] for split in splits},
             head=stages.get(roles.HEAD),
         )
         run = RunSpec("", config, inputs, device, self.seed, files=dict(self.files.items()))

@@ -6,9 +6,11 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from numpy.typing import NDArray
 
+from harness.data.abstention import abstaining, best_threshold
 from harness.data.questions import Questions
+from harness.model.windows import Floats, Ints
+from harness.settings import choosing_domains
 from harness.stages.code import Code, data_code
 from harness.stages.context import RunContext
 from harness.stages.predict import PREDICTIONS, PredictStage
@@ -16,6 +18,7 @@ from harness.stages.stage import RunStage
 from harness.store import roles
 from harness.store.metadata import LeaksMetadata, ScoreMetadata
 from harness.store.records import Record
+from harness.store.store import Store
 
 ANSWERS = "answers.parquet"
 _METRICS = ["f1", "em"]
@@ -26,6 +29,8 @@ class ScoreStage(RunStage[ScoreMetadata]):
     predict: PredictStage
     repeat: int | None = None
     """Set if it is one of several that a `MeanScoreStage` averages."""
+    chooser: PredictStage | None = None
+    """The same model's answers to the split on which its no-answer threshold is chosen."""
     kind = "score"
     is_instant = True
 
@@ -41,21 +46,56 @@ class ScoreStage(RunStage[ScoreMetadata]):
     def parameters(self) -> dict[str, object]:
         questions = self.run.inputs.questions[self.predict.split]
         scored = {"predictions": self.predict, "questions": questions, "leaks": self.leaks}
-        return {**scored, "languages": self.run.languages[self.predict.split]}
+        chooser = self.chooser and [self.chooser, self.run.languages[self.chooser.split]]
+        languages = self.run.languages[self.predict.split]
+        return {**scored, "languages": languages} | ({"threshold": chooser} if chooser else {})
 
     def code(self) -> Code:
         return data_code("stages/score.py")
 
     def compute(self, context: RunContext, folder: Path) -> ScoreMetadata:
-        questions, store = context.corpus(self.predict.split).questions, context.store
-        predicted = store.path(context.stages[self.predict.role], PREDICTIONS)
-        answers = pq.read_table(predicted)["answer"]
-        languages = self.run.languages[self.predict.split]
-        scores = questions.score(answers.to_pylist(), languages)
-        if self.leaks:
-            scores[np.load(store.path(self.leaks, "leaks.npy"))] = np.nan
-        table = questions.table.select(["domain", "passage", "id"]).append_column("answer", answers)
-        return _write(table, scores, questions, languages, folder)
+        questions, languages = context.corpus(self.predict.split).questions, self.run.languages
+        (answers, margins), chosen = _predicted(context, self.predict), dict[str, object]()
+        if margins is not None:
+            threshold = self._threshold(context, self.chooser) if self.chooser else 0.0
+            answers = abstaining(questions, answers, margins, threshold)
+            chosen = {"threshold": threshold, "threshold_split": getattr(self.chooser, "split", "")}
+        leaked = leaked_rows(self.leaks, context.store)
+        scored = write_scores(questions, answers, languages[self.predict.split], leaked, folder)
+        return scored.model_copy(update=chosen)
+
+    def _threshold(self, context: RunContext, chooser: PredictStage) -> float:
+        questions, split = context.corpus(chooser.split).questions, chooser.split
+        (answers, margins), (domain, names) = _predicted(context, chooser), questions.domains
+        assert margins is not None
+        rows = np.isin(names, choosing_domains(split, names, self.run.settings.train.domains))[
+            domain
+        ]
+        return best_threshold(questions, answers, margins, self.run.languages[split], rows)
+
+
+def _predicted(context: RunContext, stage: PredictStage) -> tuple[list[str | None], Floats | None]:
+    table = pq.read_table(context.store.path(context.stages[stage.role], PREDICTIONS))
+    margins = table["margin"].to_numpy() if "margin" in table.column_names else None
+    return table["answer"].to_pylist(), margins
+
+
+def leaked_rows(leaks: Record[LeaksMetadata] | None, store: Store) -> Ints:
+    return np.asarray(np.load(store.path(leaks, "leaks.npy")) if leaks else [], int)
+
+
+def write_scores(
+    questions: Questions,
+    answers: list[str | None],
+    languages: dict[str, str],
+    leaked: Ints,
+    folder: Path,
+) -> ScoreMetadata:
+    scores = questions.score(answers, languages)
+    scores[leaked] = np.nan
+    table = questions.table.select(["domain", "passage", "id"])
+    table = table.append_column("answer", pa.chunked_array([answers], pa.string()))
+    return _write(table, scores, questions, languages, folder)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,12 +122,16 @@ class MeanScoreStage(RunStage[ScoreMetadata]):
         tables = [pq.read_table(context.store.path(record, ANSWERS)) for record in records]
         scores = np.mean([[table[name].to_numpy() for name in _METRICS] for table in tables], 0)
         questions, languages = context.corpus(self.split).questions, records[0].metadata.languages
-        return _write(tables[0].drop_columns(_METRICS), scores.T, questions, languages, folder)
+        mean = _write(tables[0].drop_columns(_METRICS), scores.T, questions, languages, folder)
+        first = records[0].metadata.model_dump(
+            include={"threshold", "threshold_split"}, exclude_unset=True
+        )
+        return mean.model_copy(update=first)
 
 
 def _write(
     table: pa.Table,
-    scores: NDArray[np.float64],
+    scores: Floats,
     questions: Questions,
     languages: dict[str, str],
     folder: Path,
@@ -95,4 +139,5 @@ def _write(
     for name, column in zip(_METRICS, scores.T, strict=True):
         table = table.append_column(name, pa.array(column, mask=np.isnan(column)))
     pq.write_table(table, folder / ANSWERS, compression="zstd")
-    return ScoreMetadata(domains=questions.by_domain(scores), languages=languages)
+    scored = ScoreMetadata(domains=questions.by_domain(scores), languages=languages)
+    return scored.model_copy(update=questions.by_answerability(scores))

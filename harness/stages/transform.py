@@ -10,6 +10,7 @@ from harness.data.spans import Mention, locate
 from harness.data.tokens import write_tokens
 from harness.errors import InputError
 from harness.methods.base import TrainingQuestion
+from harness.model.metrics import NO_ANSWER
 from harness.model.streams import all_seeded, stream
 from harness.stages.code import Code, method_code
 from harness.stages.context import RunContext
@@ -60,16 +61,17 @@ class TransformStage(RunStage[QuestionsMetadata]):
         domains = self.run.settings.train.domains if self.split == "id_train" else None
         for row, kind in zip(questions.table.to_pylist(), types, strict=True):
             start, passage = row["answer_start"], questions.contexts[row["passage"]]
-            if start >= 0 and (not domains or row["domain"] in domains):
+            if start != -1 and (not domains or row["domain"] in domains):
                 answer = passage[start : row["answer_end"]]
                 asked = row["id"], row["domain"], row["question"]
-                yield TrainingQuestion(*asked, passage, answer, start, kind)
+                yield TrainingQuestion(*asked, passage, answer, max(start, 0), kind)
 
     def _checked(self, numbered: tuple[int, TrainingQuestion]) -> Question:
         number, q = numbered
         place = f"{self.run.settings.method}.transform_questions, question {q.id!r}"
-        mentions = [Mention(q.answer, q.start)]
-        if not (q.answer.strip() and locate(q.context, mentions)):
+        is_unanswerable = q.answer == NO_ANSWER and self.run.inputs.has_unanswerable()
+        mentions = [] if is_unanswerable else [Mention(q.answer, q.start)]
+        if not (is_unanswerable or (q.answer.strip() and locate(q.context, mentions))):
             raise InputError(f"{place}: its answer {q.answer!r} is not at or near its `start`.")
         if self.run.config.needs_types and q.type is None:
             raise InputError(f"{place}: it has no `type`, which this run needs.")

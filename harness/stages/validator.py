@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from harness.model.decoding import LONGEST_ANSWER, predict_spans
+from harness.data.abstention import abstaining, best_threshold
+from harness.model.decoding import LONGEST_ANSWER, Decoded, predict_with_heads
 from harness.model.model import QAModel
-from harness.model.windows import Ints, Windows
+from harness.model.windows import Windows
 from harness.stages.context import Decoding, RunContext
 from harness.store.metadata import TrainingMetadata
 
@@ -15,7 +16,7 @@ class Validator:
     def __init__(self, context: RunContext, model: QAModel, split: str, windows: Windows) -> None:
         self._context, self._model, self._split, self._windows = context, model, split, windows
         self._limits = 1, max(context.run.settings.max_answer_tokens, LONGEST_ANSWER)
-        self._answers: list[dict[str, Ints]] = []
+        self._answers: list[dict[str, Decoded]] = []
         """Of each call, by domain."""
 
     @classmethod
@@ -29,16 +30,20 @@ class Validator:
     def __call__(self) -> float:
         """The model's mean F1 over domains."""
         context, windows, corpus = self._context, self._windows, self._context.corpus(self._split)
-        spans, by_domain = np.full((len(windows.tokens.passage), 2), -1), {}
+        decoded, by_domain = Decoded.blank(len(windows.tokens.passage)), {}
         for index, domain in enumerate(windows.tokens.domains):
             own, rows = windows[windows.domain == index], windows.tokens.domain == index
-            found = predict_spans(
-                self._model, own, *self._limits, lambda _: context.callback.tick()
+            (found,) = predict_with_heads(
+                self._model, [{}], own, self._limits, lambda _: context.callback.tick()
             )
-            by_domain[domain] = spans[rows] = found[rows]
+            by_domain[domain] = decoded[rows] = found[rows]
         self._answers.append(by_domain)
-        scores = corpus.questions.score(corpus.answers(spans), context.run.languages[self._split])
-        scores[~np.isin(np.arange(len(spans)), windows.question)] = np.nan
+        questions, languages = corpus.questions, context.run.languages[self._split]
+        answers, margins = corpus.answers(decoded.spans), decoded.margins
+        counted = np.isin(np.arange(len(answers)), windows.question)
+        threshold = best_threshold(questions, answers, margins, languages, counted)
+        scores = questions.score(abstaining(questions, answers, margins, threshold), languages)
+        scores[~counted] = np.nan
         return float(np.mean([d.f1 for d in corpus.questions.by_domain(scores).values()] or 0))
 
     def hand_on(self, trained: TrainingMetadata) -> None:

@@ -46,13 +46,25 @@ class ArmInfo(BaseModel, frozen=True):
     name: str
     """As results show it: `kl`, `kl[lambda_adv=0.1]` or `kl+no-friend`."""
     family: str
-    """The name without its grid point."""
+    """The name without its grid point, but with its condition."""
     point: dict[str, object] = {}
-    """Its grid values, by dotted setting."""
+    """Its grid values, by dotted setting. One point of a family is chosen."""
+    condition: dict[str, object] = {}
+    """Its values of the grids over `CONDITIONS`."""
+    given_name: str | None = None
+    """With a condition: its name in the study."""
     base: str | None = None
     """In an ablation, the family that it changes. The base names itself."""
     changes: tuple[str, ...] = ()
     searched: bool = False
+
+    @property
+    def stem(self) -> str:
+        return self.given_name or self.family
+
+    def meets(self, other: "ArmInfo") -> bool:
+        """Whether the two can be compared. An arm without a condition meets all of its values."""
+        return all(other.condition.get(name, v) == v for name, v in self.condition.items())
 
 
 class Manifest(BaseModel, frozen=True):
@@ -73,6 +85,8 @@ class Manifest(BaseModel, frozen=True):
     selection_split: str
     """With `selection_stage`: what grid points and search winners are chosen on."""
     reported_split: str
+    reported_stage: Evaluation | None = None
+    """What tables lead with, if not `selection_stage`."""
     margin: float
     """Arms that surely differ by less F1 than this count as equivalent."""
     ensemble: bool = False
@@ -131,6 +145,13 @@ class RunEntry(BaseModel, frozen=True):
     seconds: float = 0.0
     error: str | None = None
     stages: StagesField = Field(default_factory=RunStages)
+    fixed: tuple[Evaluation, ...] = ()
+    """The stages in which its answers are a constant, whatever the seed."""
+
+    @property
+    def is_outside(self) -> bool:
+        """Its answers come from a file of predictions."""
+        return bool(self.settings.get("predictions"))
 
     @property
     def repeats(self) -> int:

@@ -38,6 +38,7 @@ class DomainCounts(BaseModel, frozen=True):
     typed: int
     repaired: int
     no_span: int
+    unanswerable: int = 0
     sources: tuple[str, ...] = ()
     """The digests of the files that it was read from."""
     language: str = "en"
@@ -96,6 +97,15 @@ class ScoreMetadata(Metadata, frozen=True):
     """Those that have answers."""
     languages: dict[str, str] = {}
     """By domain, those that were not scored as English."""
+    answerable: dict[str, DomainScore] = {}
+    unanswerable: dict[str, DomainScore] = {}
+    """With `answerable`, the two parts of each domain that has both."""
+    threshold: float | None = None
+    """By how much the best span had to beat no answer. None if it never abstained."""
+    threshold_split: str = ""
+    """Where that was chosen."""
+    missing: int = 0
+    """The questions that a file of predictions lacks."""
 
 
 class ProbeScore(BaseModel, frozen=True):

@@ -7,6 +7,7 @@ from harness.store.records import M, Record
 
 Evaluation = Literal["zero_shot", "adapted"]
 """Before adaptation or after it. Frames, options and study files call this the `stage`."""
+EVALUATIONS: tuple[Evaluation, ...] = ("zero_shot", "adapted")
 
 
 class Role(str, Generic[M]):

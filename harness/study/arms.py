@@ -14,7 +14,8 @@ from itertools import combinations, product
 from harness.errors import InputError, unknown
 from harness.methods.plugins import Plugin
 from harness.methods.registry import methods
-from harness.settings import Settings
+from harness.settings import CONDITIONS, Settings
+from harness.store.labels import point_label
 from harness.store.ledger import ArmInfo
 from harness.study.design import Design
 from harness.study.fields import settings_of
@@ -22,6 +23,10 @@ from harness.study.space import INTERVALS, Config, Range, Space, flatten, known_
 
 MAX_ARMS = 10_000
 MAX_RUNS = 100_000
+OUTSIDE_SETTINGS = frozenset(
+    ("predictions", "fixed", "data", "holdout", "unanswerable", "keep_leaks", "language")
+)
+"""All that an arm of predictions reads."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,10 @@ class Arm:
     """Values for a search to try first."""
     varied: dict[str, str] = field(default_factory=dict)
     """For each of its grids and ranges, the part of the study that gives it."""
+
+    @property
+    def is_outside(self) -> bool:
+        return self.corners[0].settings.predictions is not None
 
     @property
     def followed(self) -> set[str]:
@@ -66,7 +75,7 @@ def expand(design: Design, shared: dict[str, object], plugins: tuple[Plugin, ...
     """`shared` holds the study's own settings, by dotted name."""
     families = _families(design, shared, plugins)
     spaces = {
-        f.name: Space(overlaid(shared, f.own), plugins, frozenset(f.own) if f.tune else None)
+        f.name: Space(_settings_of(f, shared), plugins, frozenset(f.own) if f.tune else None)
         for f in families
     }
     used: set[str] = set()
@@ -110,7 +119,8 @@ def _families(
                 raise InputError(f"tune must be true or false, but is {tune!r}.")
             own = flatten(tree, known)
             # Otherwise `adversarial: {}` would train the baseline under another name.
-            if "method" not in shared | own and (named := _method_named(name, plugins)):
+            is_open = {"method", "predictions"}.isdisjoint(shared | own)
+            if is_open and (named := _method_named(name, plugins)):
                 own["method"] = named
             is_base = design.ablate is not None and design.ablate.base == name
             families[name] = _Family(name, own, tune, start, name if is_base else None)
@@ -130,6 +140,19 @@ def _families(
         own = reduce(overlaid, (changes[name] for name in names), base.own)
         changed.append(_Family("+".join((base.name, *names)), own, base.tune, [], base.name, names))
     return [*families.values(), *changed]
+
+
+def _settings_of(family: _Family, shared: dict[str, object]) -> dict[str, object]:
+    settings = overlaid(shared, family.own)
+    if settings.get("predictions") is None:
+        if settings.get("fixed"):
+            raise InputError(f"arm {family.name}: fixed is for an arm of predictions.")
+        return settings
+    for name in (*family.own.keys() - OUTSIDE_SETTINGS, *(["tune"] if family.tune else [])):
+        raise InputError(f"arm {family.name}: it has predictions, so {name} cannot take effect.")
+    for name in (n for n in ("predictions", "fixed") if isinstance(settings.get(n), Range)):
+        raise InputError(f"arm {family.name}: {name} cannot vary. Give each its own arm.")
+    return {name: value for name, value in settings.items() if name in OUTSIDE_SETTINGS}
 
 
 def _method_named(arm: str, plugins: tuple[Plugin, ...]) -> str | None:
@@ -186,7 +209,7 @@ def _grid_points(family: _Family, base: _Family, space: Space) -> list[Arm]:
     ranges = space.ranges()
     grids = {name: r.values for name, r in ranges.items() if r.kind == "grid"}
     arms: dict[str, Arm] = {}
-    labels: Counter[str] = Counter()
+    labels, conditions = _Labels(), _Labels()
     for values in product(*grids.values()):
         point = dict(zip(grids, values, strict=True))
         fixed = space.fixing(point)
@@ -197,15 +220,16 @@ def _grid_points(family: _Family, base: _Family, space: Space) -> list[Arm]:
         searched = {name: ranges[name] for name in reached - grids.keys()}
         if (identity := json.dumps(point, sort_keys=True)) in arms:
             continue
-        label = ",".join(f"{name}={_spelt(value)}" for name, value in point.items())
-        labels[label] += 1
-        if labels[label] > 1:  # Such as two mappings of data with the same files.
-            label += f"#{labels[label]}"
+        for name in searched.keys() & CONDITIONS:
+            raise InputError(f"{name} is a condition, which is never chosen. Make it a grid.")
+        condition = {name: value for name, value in point.items() if name in CONDITIONS}
         info = ArmInfo(
-            name=f"{family.name}[{label}]" if point else family.name,
-            family=family.name,
-            point=point,
-            base=family.base,
+            name=family.name + labels.of(point),
+            family=family.name + conditions.of(condition),
+            point={name: value for name, value in point.items() if name not in condition},
+            condition=condition,
+            given_name=family.name if condition else None,
+            base=family.base and family.base + conditions.of(condition),
             changes=family.changes,
             searched=bool(searched),
         )
@@ -217,6 +241,19 @@ def _grid_points(family: _Family, base: _Family, space: Space) -> list[Arm]:
             info, fixed, configs, _start_points(family.start, searched, space), owners
         )
     return list(arms.values())
+
+
+class _Labels:
+    """Such as `[lambda_adv=0.1]`. Two mappings of data may have the same files, and so a label."""
+
+    def __init__(self) -> None:
+        self._seen: dict[str, list[dict[str, object]]] = {}
+
+    def of(self, values: dict[str, object]) -> str:
+        label = point_label(values)
+        if values not in (seen := self._seen.setdefault(label, [])):
+            seen.append(values)
+        return f"{label[:-1]}#{place + 1}]" if (place := seen.index(values)) else label
 
 
 def _start_points(
@@ -237,12 +274,3 @@ def _start_points(
         if not inside:
             raise InputError(f"start has {name} = {value!r}, outside its {kind} {list(values)}.")
     return tuple(points)
-
-
-def _spelt(value: object) -> str:
-    """A value as a study file would give it."""
-    if isinstance(value, bool | None):
-        return {True: "true", False: "false", None: "null"}[value]
-    if isinstance(value, list | dict):
-        return "+".join(map(_spelt, value.values() if isinstance(value, dict) else value))
-    return str(value)

@@ -38,7 +38,7 @@ class Objective(Section):
         default=None, description="Unset: adapted on ood_val, zero_shot on id_val."
     )
     split: Literal["id_val", "ood_val"] | None = Field(
-        default=None, description="Unset: ood_val if there is one."
+        default=None, description="Unset: ood_val, or id_val under holdout or shots."
     )
 
     @field_validator("split", mode="before")
@@ -137,6 +137,9 @@ class Design(Section):
     )
     margin: float = Field(default=1.0, gt=0, description="A smaller F1 difference counts as none.")
     ensemble: bool = Field(default=False, description="Also report each arm's seeds as one vote.")
+    holdout: Literal["each"] | Annotated[list[str], Field(min_length=1)] | None = Field(
+        default=None, description="Leave out each training domain in turn, or each of a list."
+    )
     ablate: Ablate | None = None
     search: Search = Search()
     resources: Resources = Resources()
@@ -168,6 +171,10 @@ def validate(model: type[Model], values: dict[str, object]) -> Model:
     if path[0] == "seeds" and isinstance(seeds := values["seeds"], dict):
         raise InputError(
             f"seeds takes the one key max, from 2 to {MAX_SEQUENTIAL}, but is {seeds!r:.80}."
+        )
+    if path[0] == "holdout":
+        raise InputError(
+            f"holdout must be `each` or a list of domains, but is {values['holdout']!r:.80}."
         )
     if extra:
         section: Any = model

@@ -2,19 +2,22 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from difflib import get_close_matches
+from functools import cached_property
 from pathlib import Path
 
+from harness.data.frames import is_frame, saved_frame
 from harness.errors import InputError, unknown
 from harness.methods.plugins import Plugin
 from harness.methods.registry import methods
 from harness.settings import Settings
+from harness.store.labels import point_label
 from harness.study.arms import Arm, expand, within
 from harness.study.design import Design, validate
 from harness.study.files import apply_overrides, find_study, read_study
 from harness.study.plugins import read_plugin
-from harness.study.space import flatten, known_settings
+from harness.study.space import Range, flatten, known_settings
 
 
 @dataclass(frozen=True)
@@ -23,10 +26,28 @@ class Study:
     base: Path
     """What its paths are relative to."""
     design: Design
-    arms: tuple[Arm, ...]
+    all_arms: tuple[Arm, ...]
     reference: str
     given: dict[str, object]
     """The file's contents, after overrides."""
+    shared: dict[str, object]
+    """Its own settings, by dotted name."""
+
+    @cached_property
+    def arms(self) -> tuple[Arm, ...]:
+        """Those that run here."""
+        return tuple(arm for arm in self.all_arms if not arm.is_outside)
+
+    @cached_property
+    def outside(self) -> tuple[Arm, ...]:
+        """Those of predictions."""
+        return tuple(arm for arm in self.all_arms if arm.is_outside)
+
+    def with_folds(self, domains: Iterable[str]) -> "Study":
+        """Each arm once for each of these held-out domains."""
+        shared = {"holdout": Range("grid", tuple(domains))} | self.shared
+        arms = expand(self.design, shared, self.all_arms[0].space.plugins)
+        return replace(self, all_arms=tuple(arms))
 
     @property
     def seeds(self) -> tuple[int, ...]:
@@ -51,13 +72,17 @@ def load_study(
         if isinstance(named := contents.get("plugins"), list | tuple):
             added += [plugin for plugin in named if isinstance(plugin, type)]
             contents["plugins"] = [plugin for plugin in named if not isinstance(plugin, type)]
-        path, given = Path("study"), json.loads(json.dumps(contents, default=str))
+        path, given = Path("study"), json.loads(json.dumps(contents, default=_plain))
     else:
         path = find_study(source)
         given = read_study(path)
     apply_overrides(given, overrides)
     with within(str(path)):
         return _checked(given, path.stem, path.parent.resolve(), added)
+
+
+def _plain(value: object) -> str:
+    return str(saved_frame(value) if is_frame(value) else value)
 
 
 def _checked(given: dict[str, object], stem: str, base: Path, added: list[str | type]) -> Study:
@@ -71,12 +96,15 @@ def _checked(given: dict[str, object], stem: str, base: Path, added: list[str | 
     for key in settings:
         if key.partition(".")[0] not in names and get_close_matches(key, Design.model_fields):
             raise unknown("setting", key, [*Design.model_fields, *names])
-    arms = expand(design, flatten(settings, known), plugins)
+    arms = expand(design, shared := flatten(settings, known), plugins)
 
-    choices = [name for arm in arms for name in (arm.info.name, arm.info.family)]
-    reference = design.reference or (design.ablate.base if design.ablate else arms[0].info.family)
+    infos = [arm.info for arm in arms]
+    choices = {name for info in infos for name in (info.name, info.family, info.stem)}
+    reference = design.reference or (design.ablate.base if design.ablate else infos[0].stem)
     if reference not in choices:
-        raise unknown("arm for reference:", reference, set(choices))
+        raise unknown("arm for reference:", reference, choices)
+    if design.holdout and reference not in {info.stem for info in infos}:
+        raise InputError("under holdout each fold chooses a grid's point, so reference names none.")
     if design.search.runs and (keys := design.search.by_configs):
         raise InputError(
             f"search.runs asks for the search that models noise, which has no search.{keys[0]}. "
@@ -85,18 +113,18 @@ def _checked(given: dict[str, object], stem: str, base: Path, added: list[str | 
     is_searched = (
         any(arm.info.searched for arm in arms) or "seeds" in design.search.model_fields_set
     )
-    if is_searched and (shared := set(design.seed_list) & set(design.search.seed_list)):
+    if is_searched and (both := set(design.seed_list) & set(design.search.seed_list)):
         raise InputError(
-            f"seed {min(shared)} is in both seeds and search.seeds. A search's winner must be "
+            f"seed {min(both)} is in both seeds and search.seeds. A search's winner must be "
             "confirmed on seeds that the search never used."
         )
-    if design.max_seeds and len(arms) < 2:
+    if design.max_seeds and len({info.stem + point_label(info.point) for info in infos}) < 2:
         raise InputError("seeds.max adds seeds until comparisons are decided, so it needs 2 arms.")
     if design.max_seeds and design.ensemble:
         raise InputError(
             "under seeds.max the arms' ensembles would differ in size. Give seeds as a count."
         )
-    return Study(design.name or stem, base, design, tuple(arms), reference, given)
+    return Study(design.name or stem, base, design, tuple(arms), reference, given, shared)
 
 
 def _check_option_names(plugins: tuple[Plugin, ...]) -> None:

@@ -25,6 +25,8 @@ def study_schema() -> dict[str, Any]:
     definitions["range"] = _RANGE
     settings: dict[str, Any] = {}
     for name, setting in known_settings(()).items():
+        if name in Design.model_fields:
+            continue
         value = setting.adapter.json_schema()
         description = value.pop("description")
         definitions[name] = {"description": description, "anyOf": [value, _ref("range")]}

@@ -46,17 +46,28 @@ def finetuner(
     return Trainer(Baseline(NoOptions(), setup), recipe, validate, "adapt", attached)
 
 
+def draw_shots(windows: Windows, shots: int, seed: int) -> Windows:
+    """The windows of so many questions a domain. A smaller draw lies inside a larger one."""
+    drawn = []
+    for index, name in enumerate(windows.tokens.domains):
+        # By a question's place in its domain, so that a domain has one draw, alone or with others.
+        questions = np.unique(windows.question[windows.domain == index])
+        drawn.append(stream(seed, f"shots {name}").permutation(questions)[:shots])
+    return windows[np.isin(windows.question, np.concatenate(drawn))]
+
+
 def support_sets(
-    id_train: Windows, ood_train: Windows | None, size: int, seed: int, pooled: bool = False
+    id_train: Windows | None, ood_train: Windows | None, size: int, seed: int, pooled: bool = False
 ) -> dict[str, Windows]:
     """By domain: all of its `ood_train`, or else a seeded draw of its `id_train`.
 
     With `pooled`, all of `ood_train` also serves as the support set of `OTHER_DOMAINS`.
     """
     sets = {}
-    for name in id_train.tokens.domains:
-        own = id_train.within((name,))
-        sets[name] = own[stream(seed, f"head support {name}").permutation(len(own))[:size]]
+    if id_train is not None:
+        for name in id_train.tokens.domains:
+            own = id_train.within((name,))
+            sets[name] = own[stream(seed, f"head support {name}").permutation(len(own))[:size]]
     if ood_train is not None:
         sets |= {name: ood_train.within((name,)) for name in ood_train.tokens.domains}
         sets |= {OTHER_DOMAINS: ood_train} if pooled else {}

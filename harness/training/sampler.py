@@ -10,7 +10,9 @@ from harness.settings import Train
 
 
 def count_steps(windows: int, train: Train) -> int:
-    return train.max_steps or math.ceil(train.epochs * math.ceil(windows / train.batch_size))
+    if train.max_steps is not None:
+        return train.max_steps
+    return math.ceil(train.epochs * math.ceil(windows / train.batch_size))
 
 
 class BatchSampler:

@@ -14,12 +14,12 @@ import pyarrow.parquet as pq
 import pytest
 
 from harness.data import demo, suites
-from harness.data.questions import from_sources
+from harness.data.readers import from_sources
 from harness.data.sources import sources_of, split_sources
 from harness.errors import InputError
 
-DEV_ONLY = ("DuoRC.ParaphraseRC", "RACE", "RelationExtraction")
-BOTH = ("SQuAD", "NewsQA", "NaturalQuestionsShort")
+DEV_ONLY = ("DuoRC.ParaphraseRC", "RACE", "RelationExtraction", "BioASQ", "DROP", "TextbookQA")
+BOTH = ("SQuAD", "NewsQA", "NaturalQuestionsShort", "TriviaQA-web", "SearchQA", "HotpotQA")
 
 
 def mrqa_file(name, passages):
@@ -73,6 +73,12 @@ def test_fetch_builds_the_suite_once(host, cli):
         "ood_test": {"duorc": 460, "race": 76, "relation_extraction": 10},
     }
     assert all(c["labelled"] == c["questions"] for c in splits["ood_test"].values())
+
+
+def test_the_mrqa_suite_has_six_whole_domains_in_each_split(host, cli):
+    splits = json.loads(cli("data", "check", "mrqa", "--json"))["splits"]
+    sizes = {split: [c["questions"] for c in own.values()] for split, own in splits.items()}
+    assert sizes == dict.fromkeys(("id_train", "id_val", "ood_test"), [520] * 6)
 
 
 def test_a_failed_or_garbled_download_is_named_and_not_kept(host, cli):

@@ -121,7 +121,6 @@ def test_every_format_gives_the_same_questions(name, tmp_path):
         (lines(FLAT).decode().encode("utf-16"), "not UTF-8"),
         (b"[" * 100_000, "nested too deeply"),
         (lines([FLAT[0], FLAT[1] | {"id": "1"}]), "line 2: the id '1' is used twice"),
-        (lines([FLAT[0] | {"is_impossible": True}]), "line 1: question '1' is unanswerable"),
         (lines([FLAT[0], FLAT[1] | {"answers": []}]), "line 2: question '2' has no answer"),
         (lines([{"passage": "x", "question": "y"}]), "`context` must be text.*passage"),
         (lines([FLAT[0] | {"question": None}]), "`question` must be text"),
@@ -278,8 +277,6 @@ def test_a_workbooks_numbers_get_the_contexts_spelling_and_its_dates_are_refused
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ((CASES / "impossible-as-text.csv").read_bytes(), "line 3: question '2' is unanswerable"),
-        (lines([FLAT[0] | {"is_impossible": 1}]), "is unanswerable"),
         (b'{"context": "x", "question": "?", "answer": "x", "answer_start": 1e30}', "whole number"),
         (b'{"id": ' + b"7" * 5000 + b"}", "thousands of digits"),
         (lines([{"context": "x", "question": "?", "label": "x"}]), "it has the field `label`"),

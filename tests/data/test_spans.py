@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from harness.data.questions import from_sources
+from harness.data.readers import from_sources
 from harness.data.sources import sources_of
 from harness.data.spans import Mention, locate
 from tests.support import read_split, write_rows

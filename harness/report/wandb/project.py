@@ -187,6 +187,7 @@ class Project:
 
     def _scores(self, run: "wandb.Run", entry: RunEntry) -> None:
         summary: dict[str, float] = {}
+        lead = self.manifest.reported_stage or self.manifest.selection_stage
         for stage, split, record in scored_stages(entry):
             if not (domains := record.metadata.domains):
                 continue
@@ -201,7 +202,7 @@ class Project:
             if split == self.manifest.reported_split and split.startswith("ood"):
                 ood = {f"ood/{name}": value for name, value in scores.items()}
                 run.log(ood | {"ood/adapted": STAGES.index(stage)})
-                summary |= ood if stage == self.manifest.selection_stage else {}
+                summary |= ood if stage == lead else {}
         # Last, or W&B would show the stage logged last and not the one that tables lead with.
         run.summary.update(summary)
 
