@@ -2,16 +2,17 @@
 
     python -m benchmarks.policies DATA/oodomain_val [--studies 2000]
 
-The split gives the domains, the passages and the repeated questions. The noise is assumed.
+The split gives the domains, the passages and the repeated questions. The noise is assumed, but for
+the last column's.
 """
 
 import argparse
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
+from benchmarks.noise import FITTED, Noise
 from harness.analysis.comparison import Judgement, judge
 from harness.analysis.corrections import Corrections
 from harness.analysis.estimate import estimate
@@ -23,27 +24,17 @@ from harness.data.sources import sources_of
 MOST_SEEDS, POINTS = 20, 6
 
 
-@dataclass(frozen=True)
-class Noise:
-    """Standard deviations of an arm's F1 on a question."""
-
-    seed: float = 0.0
-    passage: float = 0.0
-    question: float = 0.0
-    """It holds wherever the same text is asked."""
-    answer: float = 5.0
-
-
 SCENARIOS = {
     "seeds": Noise(seed=1.5),
     "repeated questions": Noise(question=15),
     "all": Noise(seed=1, passage=5, question=8, answer=15),
+    "fitted": FITTED,
 }
 
 
 class Simulation:
-    def __init__(self, layout: pl.DataFrame, noise: Noise) -> None:
-        self.questions, self.noise = Questions(layout.sort(ORDER)), noise
+    def __init__(self, layout: pl.DataFrame, noise: Noise, repeats: int = 1) -> None:
+        self.questions, self.noise, self.repeats = Questions(layout.sort(ORDER)), noise, repeats
         frame, self.random = self.questions.frame, np.random.default_rng(0)
         self.groups = [
             (frame[name].rank("dense") - 1).to_numpy() for name in ("passage", "question")
@@ -54,9 +45,9 @@ class Simulation:
         noise, normal = self.noise, self.random.normal
         spreads = zip((noise.passage, noise.question), self.groups, strict=True)
         suits = sum(normal(0, spread, group.max() + 1)[group] for spread, group in spreads)
-        return (
-            suits + normal(0, noise.seed, (seeds, 1)) + normal(0, noise.answer, (seeds, len(suits)))
-        )
+        run = np.sqrt(noise.seed**2 + noise.tuning**2 / self.repeats)
+        answer = np.sqrt(noise.answer**2 + noise.tuned_answer**2 / self.repeats)
+        return suits + normal(0, run, (seeds, 1)) + normal(0, answer, (seeds, len(suits)))
 
     def estimate(self, differences: np.ndarray):
         return estimate(ScoreMatrix(tuple(range(len(differences))), self.questions, differences))
@@ -140,10 +131,11 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("split", help="a data file, or a folder of them")
     parser.add_argument("--studies", type=int, default=2000, help="simulated for each cell")
+    parser.add_argument("--noises", nargs="+", choices=SCENARIOS, default=list(SCENARIOS))
     given = parser.parse_args()
     layout = layout_of(given.split)
-    print(f"| policy | {' | '.join(SCENARIOS)} |\n{'|---' * (1 + len(SCENARIOS))}|")
+    print(f"| policy | {' | '.join(given.noises)} |\n{'|---' * (1 + len(given.noises))}|")
     for name, policy in POLICIES.items():
-        studies = (Simulation(layout, noise) for noise in SCENARIOS.values())
+        studies = (Simulation(layout, SCENARIOS[noise]) for noise in given.noises)
         rates = (100 * np.mean([policy(study) for _ in range(given.studies)]) for study in studies)
         print(f"| {name} | {' | '.join(f'{rate:.1f}' for rate in rates)} |", flush=True)

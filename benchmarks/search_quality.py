@@ -1,8 +1,8 @@
 """How good a configuration each way of searching chooses, and for how many runs.
 
-    python -m benchmarks.search_quality [--ways model smac] [--tuning]
+    python -m benchmarks.search_quality [--ways model smac] [--surfaces real]
 
-The surfaces are synthetic, so the true quality of a choice is known. `smac` needs SMAC3 installed.
+The true quality of each choice is known. `smac` needs SMAC3 installed.
 """
 
 import argparse
@@ -14,7 +14,8 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.surfaces import HELD_OUT, TUNING, Surface
+from benchmarks.surfaces import HELD_OUT, TUNING
+from benchmarks.surfaces import surface as new_surface
 
 SEEDS = 5
 """For each configuration, where a search runs it on all of them."""
@@ -84,19 +85,20 @@ WAYS = {
     "stock-200": partial(stock, runs=200),
     "smac": partial(smac, runs=50),
 }
+SURFACES = {"held-out": HELD_OUT, "tuning": TUNING, "real": ("real",)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repetitions", type=int, default=40)
     parser.add_argument("--ways", nargs="+", choices=WAYS, default=list(WAYS)[:-1])
-    parser.add_argument("--tuning", action="store_true", help="the surfaces that are not held out")
+    parser.add_argument("--surfaces", choices=SURFACES, default="held-out")
     given = parser.parse_args()
     logging.disable(logging.WARNING)
     warnings.simplefilter("ignore")
-    names = TUNING if given.tuning else HELD_OUT
+    names = SURFACES[given.surfaces]
     print("| way | runs |", " | ".join(names), "| mean |\n" + "|---" * (len(names) + 3) + "|")
     for way in given.ways:
-        surfaces = [[Surface(name, n) for n in range(given.repetitions)] for name in names]
+        surfaces = [[new_surface(name, n) for n in range(given.repetitions)] for name in names]
         short = np.array(
             [[s.shortfall(WAYS[way](s, n)) for n, s in enumerate(own)] for own in surfaces]
         )

@@ -1,6 +1,9 @@
-"""Synthetic F1 over settings from 0 to 1, whose true top is known."""
+"""F1 over settings from 0 to 1, whose true top is known: synthetic, or a table of real runs."""
+
+from pathlib import Path
 
 import numpy as np
+import polars as pl
 
 SEED_EFFECT, NOISE = 0.7, 1.0
 """Standard deviations in F1, which make a run's about 1.2."""
@@ -75,3 +78,31 @@ class Surface:
 
     def _away(self, params):
         return np.array([params[f"x{n}"] for n in range(len(self.top))]) - self.top
+
+
+class Table:
+    """The runs of `table.yaml`, as `table.csv` has them. A setting takes the nearest grid value.
+
+    A point's true F1 is the mean of its runs, and each of a search's seeds is one of the table's.
+    """
+
+    def __init__(self, name, repetition):
+        runs = pl.read_csv(Path(__file__).with_name("table.csv")).sort("lr", "lambda_adv", "seed")
+        self.f1 = runs["f1"].to_numpy().reshape(runs["lr"].n_unique(), -1, runs["seed"].n_unique())
+        self.first_seed, self.runs = repetition, 0
+        self.space = {f"x{n}": {"uniform": [0.0, 1.0]} for n in range(2)}
+
+    def shortfall(self, params):
+        return self.f1.mean(axis=2).max() - self._cell(params).mean()
+
+    def run(self, params, seed):
+        self.runs += 1
+        return self._cell(params)[(self.first_seed + seed) % self.f1.shape[2]]
+
+    def _cell(self, params):
+        sizes = enumerate(self.f1.shape[:2])
+        return self.f1[tuple(min(int(params[f"x{n}"] * size), size - 1) for n, size in sizes)]
+
+
+def surface(name, repetition):
+    return (Table if name == "real" else Surface)(name, repetition)

@@ -35,7 +35,8 @@ from harness.model.model import QAModel
 from harness.model.template import Template
 from harness.model.windows import Ragged, Tokens, Windows
 from harness.settings import Train, Windowing
-from harness.store.ledger import Ledger, RunEntry
+from harness.store.entries import RunEntry
+from harness.store.ledger import Ledger
 from harness.store.store import Store
 from harness.study.load import load_study
 from harness.training.trainer import Trainer

@@ -8,6 +8,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 Ints = NDArray[np.int64]
+QUESTION_TEXT = (
+    pl.col("question").cast(pl.String).str.to_lowercase().str.extract_all(r"\S+").list.join(" ")
+)
+"""Case and spacing aside."""
 
 
 @dataclass(frozen=True)
@@ -49,9 +53,8 @@ def shared(frame: pl.DataFrame) -> Iterator[tuple[Clusters, Clusters]]:
     frame = frame.with_columns(passage=_translated(frame))
     kinds: list[tuple[tuple[str, ...], tuple[str, ...]]] = [(("passage",), ("domain", "passage"))]
     if "question" in frame.columns:
-        text = pl.col("question").cast(pl.String).str.to_lowercase().str.extract_all(r"\S+")
         alone = pl.concat_str(pl.lit("\n"), pl.int_range(pl.len()))
-        frame = frame.with_columns(question=text.list.join(" ").fill_null(alone))
+        frame = frame.with_columns(question=QUESTION_TEXT.fill_null(alone))
         kinds.append((("question",), ("question", "passage")))
     for columns, counted in kinds:
         if frame.n_unique(columns) < frame.n_unique(counted):

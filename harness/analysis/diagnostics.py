@@ -1,4 +1,4 @@
-"""Why arms differ: question types, discriminators' guesses, curves and single questions."""
+"""Why arms differ: question types, discriminators' guesses and curves."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from harness.analysis.findings import Findings
 from harness.analysis.score_matrix import KEY
 from harness.settings import SPLITS
 from harness.store import roles
-from harness.store.ledger import RunEntry
+from harness.store.entries import RunEntry
 
 SURE = 0.9
 """A guess is sure when the discriminator gives it at least this probability."""
@@ -121,38 +121,3 @@ def mean_curves(findings: Findings, arms: Iterable[str]) -> pl.DataFrame:
         .drop("stretch")
         .collect()
     )
-
-
-def disagreements(findings: Findings, a: str, b: str, each_way: int = 5) -> pl.DataFrame:
-    """The questions with the largest mean difference in F1, for and against `a`.
-
-    `a` and `b` hold each arm's typical answer: the one whose F1 is nearest to the arm's mean.
-    """
-    pair = findings.pair(a, b)
-    differences = pair.differences
-    gap = pl.col("difference")
-    ranked = differences.questions.frame.select(
-        *KEY, difference=differences.values.mean(axis=0).round(9)
-    ).sort(-gap.abs(), *KEY)
-    top = pl.concat(ranked.filter(side).head(each_way) for side in (gap > 0, gap < 0))
-    firsts = (runs[0] for runs in findings.folds(a))
-    asked = pl.concat(findings.results.questions_of(run, findings.split) for run in firsts)
-    found = top.lazy().join(
-        asked.select(*KEY, "question", "answers"), on=KEY, maintain_order="left"
-    )
-    for column, arm in {"a": a, "b": b}.items():
-        answers = pl.concat(
-            findings.results.scan(
-                run, run.stages.as_answered(findings.stage, findings.split), "answers.parquet"
-            )
-            .select(pl.col(*KEY, "answer").cast(pl.String), "f1")
-            .filter(pl.col("id").is_in(top["id"].to_list()))
-            for run in findings.scored(arm)
-            if run.seed in differences.seeds or findings.stage in run.fixed or not pair.is_paired
-        )
-        distance = (pl.col("f1") - pl.mean("f1")).abs()
-        typical = pl.col("answer").sort_by(distance, "answer").first().alias(column)
-        found = found.join(
-            answers.group_by(KEY).agg(typical), on=KEY, how="left", maintain_order="left"
-        )
-    return found.collect()

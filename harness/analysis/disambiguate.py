@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from harness.settings import SPLITS
 from harness.store import roles
-from harness.store.ledger import RunEntry
+from harness.store.entries import RunEntry
 from harness.store.metadata import QuestionsMetadata
 from harness.store.records import Record, content_key
 

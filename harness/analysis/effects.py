@@ -12,7 +12,7 @@ from harness.analysis.comparison import Judgement, judge
 from harness.analysis.estimate import estimate
 from harness.analysis.findings import Findings
 from harness.analysis.score_matrix import Unpaired, contrast
-from harness.store.ledger import ArmInfo
+from harness.store.entries import ArmInfo
 
 Kind = Literal["main effect", "interaction", "alone"]
 Term = tuple[str, Kind, dict[str, float]]

@@ -3,21 +3,44 @@
 import polars as pl
 
 from harness.analysis.findings import Findings
+from harness.analysis.results import Results
 from harness.model.metrics import ENGLISH
-from harness.model.voting import vote
-from harness.store.ledger import RunEntry
+from harness.model.voting import FEWEST_VOTERS, vote
+from harness.store import roles
+from harness.store.entries import RunEntry
+from harness.store.records import content_key
 
 
-def ensemble_f1(findings: Findings, arm: str) -> dict[str, float]:
-    """By domain. The vote picks one member's answer, so that member's stored score is its own."""
-    return {d: f1 for runs in findings.folds(arm) for d, f1 in _voted(findings, runs).items()}
+def ensemble_f1(findings: Findings, arm: str) -> dict[str, float] | None:
+    """By domain. None if a member is published without its answers, and the vote with it is not."""
+    folds = [_voted(findings, runs) for runs in findings.folds(arm)]
+    return {d: f1 for own in folds if own for d, f1 in own.items()} if all(folds) else None
 
 
-def _voted(findings: Findings, runs: list[RunEntry]) -> dict[str, float]:
-    role = runs[0].stages.as_answered(findings.stage, findings.split)
+def voting_arms(findings: Findings) -> list[str]:
+    arms = findings.arms if findings.manifest.ensemble else []
+    return [arm for arm in arms if len(findings.by_domain(arm)) >= FEWEST_VOTERS]
+
+
+def all_ensembles(results: Results) -> dict[str, dict[str, float]]:
+    """As `Source.ensembles`."""
+    findings = Findings(results)
+    folds = (runs for arm in voting_arms(findings) for runs in findings.folds(arm))
+    return {_members(findings, runs): f1 for runs in folds if (f1 := _voted(findings, runs))}
+
+
+def _members(findings: Findings, runs: list[RunEntry]) -> str:
+    role = roles.score(findings.stage, findings.split)
+    return content_key([run.stages[role].digest for run in runs])
+
+
+def _voted(findings: Findings, runs: list[RunEntry]) -> dict[str, float] | None:
+    """The vote picks one member's answer, so that member's stored score is its own."""
+    results, role = findings.results, runs[0].stages.as_answered(findings.stage, findings.split)
+    if not all(results.has_answers(run, findings.stage, findings.split) for run in runs):
+        return results.source_of(runs[0]).ensembles.get(_members(findings, runs))
     members = [
-        findings.results.scan(run, role, "answers.parquet").drop_nulls("f1").collect()
-        for run in runs
+        results.scan(run, role, "answers.parquet").drop_nulls("f1").collect() for run in runs
     ]
     answers, scores = (
         zip(*(member[column].to_list() for member in members), strict=True)

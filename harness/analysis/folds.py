@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from math import prod
 
+from harness.store.entries import ArmInfo
 from harness.store.labels import point_label
-from harness.store.ledger import ArmInfo
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
+from harness.analysis.sources import Source
 from harness.errors import InputError
+from harness.store.entries import SCORED, ArmInfo, Display, Manifest, RunEntry, TrialEntry
 from harness.store.history import History
-from harness.store.ledger import SCORED, ArmInfo, Manifest, RunEntry, TrialEntry
-from harness.store.store import Store
 
 if TYPE_CHECKING:
     from harness.analysis.results import Results
@@ -17,7 +17,7 @@ Named = TypeVar("Named", ArmInfo, RunEntry, TrialEntry)
 
 def merge(
     studies: Sequence["Results"],
-) -> tuple[Manifest, list[RunEntry], list[TrialEntry], dict[str, Store]]:
+) -> tuple[Manifest, list[RunEntry], list[TrialEntry], dict[str, Source]]:
     """Arms of one name, configuration and code pool their seeds; other namesakes get a prefix."""
     _check_rules(studies)
     labels = _labels(studies)
@@ -25,7 +25,7 @@ def merge(
     arms: dict[str, ArmInfo] = {}
     runs: dict[tuple[str, int], RunEntry] = {}
     trials: list[TrialEntry] = []
-    stores: dict[str, Store] = {}
+    sources: dict[str, Source] = {}
     for label, study in zip(labels, studies, strict=True):
         for arm in study.manifest.arms:
             arm = _renamed(arm, label, clashing)
@@ -35,7 +35,7 @@ def merge(
             run = _renamed(entry, label, clashing).model_copy(
                 update={"run": f"{label}/{entry.run}"}
             )
-            stores[run.run] = study.store_of(entry)
+            sources[run.run] = study.source_of(entry)
             held = runs.get((run.arm, run.seed))
             if held is None or held.status not in SCORED:
                 runs[run.arm, run.seed] = run
@@ -61,6 +61,9 @@ def merge(
             "synthetic": any(m.synthetic for m in manifests.values()),
             "caveats": tuple(dict.fromkeys(c for m in manifests.values() for c in m.caveats)),
             "history": history,
+            "report": Display(
+                names={k: v for m in manifests.values() for k, v in m.report.names.items()}
+            ),
             "max_seeds": None,
             "wandb": None,
             "study": {label: m.study for label, m in manifests.items()},
@@ -68,7 +71,7 @@ def merge(
             "hardware": _pooled([m.hardware for m in manifests.values()]),
         }
     )
-    return manifest, list(runs.values()), trials, stores
+    return manifest, list(runs.values()), trials, sources
 
 
 def _check_rules(studies: Sequence["Results"]) -> None:

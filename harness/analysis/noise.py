@@ -7,7 +7,7 @@ from typing import Literal
 from harness.analysis.comparison import Comparison
 from harness.analysis.findings import Findings
 from harness.store import roles
-from harness.store.ledger import RunEntry
+from harness.store.entries import RunEntry
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,12 @@ import polars as pl
 from harness.analysis.corrections import HISTORY_COLUMNS
 from harness.analysis.disambiguate import disambiguate
 from harness.analysis.merging import merge
+from harness.analysis.sources import Source
 from harness.settings import SPLITS
 from harness.store import roles
+from harness.store.entries import SCORED, Manifest, RunEntry, TrialEntry
 from harness.store.history import History
-from harness.store.ledger import SCORED, Ledger, Manifest, RunEntry, TrialEntry
+from harness.store.ledger import Ledger
 from harness.store.metadata import Metadata, ScoreMetadata, TrainingMetadata
 from harness.store.records import Record
 from harness.store.store import Store
@@ -52,8 +55,8 @@ class Results:
     manifest: Manifest
     entries: list[RunEntry]
     trial_entries: list[TrialEntry]
-    store: Store
-    other_stores: dict[str, Store] = field(default_factory=dict)
+    source: Source
+    other_sources: dict[str, Source] = field(default_factory=dict)
     """By run, where studies are combined."""
 
     def __post_init__(self) -> None:
@@ -142,13 +145,14 @@ class Results:
             (
                 self.questions_of(entry, split).with_columns(
                     self.clusters_of(entry, split)["passage"],
+                    context=self._contexts(entry, split),
                     **_literals({"data": data, "split": split}),
                 )
                 for (data, split, _), entry in sources.items()
             ),
             dict.fromkeys(("data", "split", "domain"), pl.String)
             | {"passage": pl.Int64, "id": pl.String, "question": pl.String}
-            | {"answers": pl.List(pl.String), "type": pl.String},
+            | {"answers": pl.List(pl.String), "type": pl.String, "context": pl.String},
         ).unique(["data", "split", "domain", "id"], keep="first", maintain_order=True)
 
     def _judged(self, entry: RunEntry) -> dict[str, object]:
@@ -158,16 +162,20 @@ class Results:
         """Each question's `domain`, `passage`, `id` and `question`, in the order of its answers."""
         role = roles.questions(split)
         if (digest := entry.stages[role].digest) not in self._clusters:
-            asked = pl.scan_ipc(self.path(entry, role, "questions.arrow"), glob=False)
-            passages = pl.scan_ipc(self.path(entry, role, "passages.arrow"), glob=False)
-            # A passage that two domains have is stored for each, and is still one passage.
-            first = pl.int_range(pl.len()).alias("row")
-            same = (
-                passages.with_columns(first).select(pl.min("row").over("context")).collect()["row"]
-            )
-            rows = asked.select(_CLUSTERS).collect()
-            self._clusters[digest] = rows.with_columns(passage=same.gather(rows["passage"]))
+            rows = self.scan(entry, role, "questions.arrow").select(_CLUSTERS).collect()
+            if self.has_text(entry, role, "questions.arrow"):
+                # A passage that two domains have is stored for each, and is still one passage.
+                passages = self.scan(entry, role, "passages.arrow").with_row_index("row")
+                same = passages.select(pl.min("row").over("context")).collect()["row"]
+                rows = rows.with_columns(passage=same.gather(rows["passage"]))
+            self._clusters[digest] = rows.cast({"passage": pl.Int64})
         return self._clusters[digest]
+
+    def _contexts(self, entry: RunEntry, split: str) -> pl.Series | None:
+        if not self.has_text(entry, role := roles.questions(split), "questions.arrow"):
+            return None
+        passages = self.scan(entry, role, "passages.arrow").collect()["context"]
+        return passages.gather(self.clusters_of(entry, split)["passage"])
 
     def curves_of(self, entries: Iterable[RunEntry]) -> pl.DataFrame:
         return _stack(
@@ -183,27 +191,32 @@ class Results:
 
     def questions_of(self, entry: RunEntry, split: str) -> pl.LazyFrame:
         """A run's questions. `type` is the data file's own, or else model-labelled."""
-        path = self.path(entry, roles.questions(split), "questions.arrow")
-        questions = pl.scan_ipc(path, glob=False).cast(_as_text("domain", "id", "type"))
+        questions = self.scan(entry, roles.questions(split), "questions.arrow")
+        questions = questions.cast(_as_text("domain", "id", "type"))
         if roles.types(split) not in entry.stages:
             return questions
-        labelled = self.scan(entry, roles.types(split), "types.parquet")
-        return questions.join(
-            labelled.cast(_as_text("domain", "id", "type")),
-            on=["domain", "id"],
-            how="left",
-            maintain_order="left",
-        ).with_columns(type=pl.coalesce("type", "type_right"))
+        labelled = self.scan(entry, roles.types(split), "types.parquet").select("type").collect()
+        return questions.with_columns(pl.coalesce("type", labelled["type"].cast(pl.String)))
 
     def scan(self, entry: RunEntry, role: roles.Role[Metadata], name: str) -> pl.LazyFrame:
-        return pl.scan_parquet(self.path(entry, role, name), glob=False)
+        return self.source_of(entry).scan([entry.stages[role]], name)
 
-    def path(self, entry: RunEntry, role: roles.Role[Metadata], name: str) -> Path:
-        """A checked local path to a file of one of the run's stages."""
-        return self.store_of(entry).path(entry.stages[role], name)
+    def f1_and_em(self, entries: Sequence[RunEntry], role: roles.Role[Metadata]) -> pl.DataFrame:
+        """Each run's score on each question, one run below another."""
+        return pl.concat(
+            source.scan([e.stages[role] for e in own], "answers.parquet").select("f1", "em")
+            for source, own in groupby(entries, self.source_of)
+        ).collect()
 
-    def store_of(self, entry: RunEntry) -> Store:
-        return self.other_stores.get(entry.run, self.store)
+    def has_text(self, entry: RunEntry, role: roles.Role[Metadata], name: str) -> bool:
+        return self.source_of(entry).has_text(entry.stages[role], name)
+
+    def has_answers(self, entry: RunEntry, stage: str, split: str) -> bool:
+        """Their text, which a published run lacks."""
+        return self.has_text(entry, roles.score(stage, split), "answers.parquet")
+
+    def source_of(self, entry: RunEntry) -> Source:
+        return self.other_sources.get(entry.run, self.source)
 
 
 def scored_stages(entry: RunEntry) -> Iterator[tuple[str, str, Record[ScoreMetadata]]]:
@@ -219,17 +232,22 @@ def curve_phases(entry: RunEntry) -> list[roles.Role[TrainingMetadata]]:
 
 
 def load_results(folder: str | Path) -> Results:
-    """Open a study's output folder, finished or not."""
+    """Open a study's output folder, finished or not, or a published copy."""
     ledger = Ledger(folder)
-    store = Store(ledger.store_uri())
-    store.exists()
-    return Results(ledger.folder, ledger.manifest(), *ledger.entries(), store)
+    return Results(ledger.folder, ledger.manifest(), *ledger.entries(), open_source(ledger))
+
+
+def open_source(ledger: Ledger) -> Source:
+    source = Source(Store(uri) if (uri := ledger.store_uri()) else None, ledger.published)
+    if source.store:
+        source.store.exists()
+    return source
 
 
 def combine(studies: Sequence[Results], folder: str | Path) -> Results:
     """Several studies as one, whose report goes to `folder`. The first names the reference."""
-    manifest, entries, trials, stores = merge(studies)
-    return Results(Path(folder), manifest, entries, trials, studies[0].store, stores)
+    manifest, entries, trials, sources = merge(studies)
+    return Results(Path(folder), manifest, entries, trials, studies[0].source, sources)
 
 
 def _identity(entry: RunEntry) -> dict[str, object]:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from harness.analysis.results import Results
-from harness.store.ledger import TrialEntry
+from harness.store.entries import TrialEntry
 
 FEWEST_TRIALS = 8
 """Below this, importances are noise."""

@@ -5,7 +5,7 @@ import json
 import signal
 import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer, confirm
 
@@ -19,6 +19,7 @@ from harness.cli.options import (
     Out,
     Overrides,
     Seed,
+    Split,
     Stage,
     StoreUri,
     Study,
@@ -112,11 +113,14 @@ def plan(
 
 
 @app.command()
-def status(folder: Folder) -> None:
+def status(
+    folder: Folder,
+    watch: Annotated[bool, Option("--watch", help="Follow it until it ends.")] = False,
+) -> None:
     """Show a study's progress."""
     from harness.cli.status import status
 
-    status(folder)
+    status(folder, watch)
 
 
 @app.command()
@@ -126,24 +130,28 @@ def report(
     publish: Annotated[Path | None, Option(help="Write a copy with no text from the data.")] = None,
 ) -> None:
     """Write the tables and the page from what has finished."""
-    from harness.analysis.results import combine, load_results
-    from harness.cli.console import console
-    from harness.report import files
-    from harness.report.terminal import print_summary
+    from harness.cli.report import report
 
-    studies = [load_results(folder) for folder in folders]
-    target = out or publish
-    if len(studies) > 1 and target is None:
-        raise InputError("to report several studies together, say where with --out.")
-    if out and (out / "study.json").exists() and [out.resolve()] != [f.resolve() for f in folders]:
-        raise InputError(f"{out} is another study's output folder. Choose another --out.")
-    results = combine(studies, target) if target and (out or len(studies) > 1) else studies[0]
-    if publish:
-        files.publish(results, publish)
-    if not publish or (out and out.resolve() != publish.resolve()):
-        files.write_report(results)
-    print_summary(results, console())
-    say(f"Report: {(publish or results.folder) / 'report.html'}")
+    report(folders, out, publish)
+
+
+@app.command()
+def show(
+    folder: Folder,
+    run: Annotated[str, Argument(help="ARM/SEED, or an arm for its first seed.")],
+    domain: Annotated[str | None, Option(help="Only this domain's answers.")] = None,
+    against: Annotated[
+        str | None, Option(metavar="ARM", help="Only what this arm answers better, on that seed.")
+    ] = None,
+    stage: Stage | None = None,
+    split: Split = None,
+    limit: Annotated[int, Option(min=0, help="The most answers to show.")] = 5,
+    whole: Annotated[bool, Option("--whole", help="Cut no passage, log or setting.")] = False,
+) -> None:
+    """Show one run: its settings, curves and log, and its wrong answers."""
+    from harness.cli.show import Filter, show
+
+    show(folder, run, Filter(stage, split, domain, against, limit), whole)
 
 
 @app.command()
@@ -152,7 +160,7 @@ def compare(
     a: str,
     b: str,
     stage: Stage | None = None,
-    split: Literal["id_val", "ood_val", "ood_test"] | None = None,
+    split: Split = None,
 ) -> None:
     """Compare arm A with arm B, in words."""
     from harness.analysis.results import load_results
@@ -173,22 +181,9 @@ def score(
     as_json: AsJson = False,
 ) -> None:
     """Give the F1 and EM of predictions."""
-    from harness.cli.score import score
-    from harness.model.languages import scoring_rules
+    from harness.cli.score import print_scores, score
 
-    found = score(data, predictions, _by_name(language), unanswerable)
-    if as_json:
-        print(found.model_dump_json())
-    else:
-        domains = found.domains if len(found.domains) > 1 else {}
-        parts = {"answerable": found.answerable, "unanswerable": found.unanswerable}
-        apart = [(f"{d}, {part}", s) for part, own in parts.items() for d, s in (own or {}).items()]
-        for name, s in [*domains.items(), *apart, ("all", found)]:
-            say(f"{name}: F1 {s.f1:.2f}, EM {s.em:.2f} on {s.questions:,} questions")
-        if found.languages:
-            say(scoring_rules(found.languages))
-    if found.missing:
-        say(f"{found.missing:,} questions have no prediction, and score 0.", stderr=True)
+    print_scores(score(data, predictions, _by_name(language), unanswerable), as_json)
 
 
 @app.command()

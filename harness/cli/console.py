@@ -3,11 +3,16 @@
 import errno
 import os
 import sys
+import threading
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from contextlib import AbstractContextManager, contextmanager, redirect_stderr, redirect_stdout
 from typing import TextIO, cast
 
 from rich.console import Console
+
+LOG_SECONDS = 30
+"""The longest that a log is silent."""
 
 
 def console(stderr: bool = False, quiet: bool = False) -> Console:
@@ -53,6 +58,30 @@ def outliving_the_terminal() -> Iterator[None]:
     out, err = (cast(TextIO, _Forgiving(stream)) for stream in (sys.stdout, sys.stderr))
     with redirect_stdout(out), redirect_stderr(err):
         yield
+
+
+@contextmanager
+def every(seconds: float, action: Callable[[], None]) -> Iterator[None]:
+    """On a thread of its own, so that no long step keeps it waiting."""
+    ended = threading.Event()
+
+    def repeat() -> None:
+        while not ended.wait(seconds):
+            action()
+
+    threading.Thread(target=repeat, daemon=True).start()
+    try:
+        yield
+    finally:
+        ended.set()
+
+
+def busy(out: Console, doing: str) -> AbstractContextManager[object]:
+    """A spinner, or in a log a line now and then."""
+    if out.is_terminal:
+        return out.status(doing)
+    began = time.monotonic()
+    return every(LOG_SECONDS, lambda: out.print(f"{doing}: {duration(time.monotonic() - began)}"))
 
 
 def duration(seconds: float) -> str:

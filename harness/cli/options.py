@@ -23,3 +23,4 @@ Unanswerable = Annotated[
     bool, Option("--unanswerable", help="In labelled files, empty answers mean unanswerable.")
 ]
 Stage = Literal["zero_shot", "adapted"]
+Split = Literal["id_val", "ood_val", "ood_test"] | None

@@ -9,7 +9,6 @@ from harness.settings import DEFAULT_STORE
 from harness.store.ledger import Ledger
 from harness.store.store import Store
 
-JOURNAL = "search.journal"
 _WRITTEN = (
     *("study.json", "progress.json", "report.md", "report.html"),
     *("runs.parquet", "scores.parquet", "tables", "plots"),
@@ -26,7 +25,7 @@ def out_folder(study_name: str, given: str | Path | None) -> Path:
     folder = Path(given) if given else Path("runs", file_name(study_name))
     if folder.exists() and not folder.is_dir():
         raise InputError(f"the output folder {folder} is a file.")
-    ours = (folder / "ledger.jsonl").exists()
+    ours = Ledger(folder).files[1].exists()
     for name in _WRITTEN:
         if not ours and (folder / name).exists():
             raise InputError(f"{folder / name} would be overwritten. Choose another --out.")

@@ -10,18 +10,20 @@ from pathlib import Path
 from rich.table import Table
 
 from harness.cli.console import console, duration, say, size
-from harness.cli.places import JOURNAL, open_store, out_folder
+from harness.cli.places import open_store, out_folder
 from harness.cli.stale import staleness
 from harness.data.downloads import NotFetched, without_fetching
 from harness.engine.cache import StageCache
 from harness.engine.cluster_info import ClusterInfo, find_cluster
 from harness.engine.forecast import Forecast
+from harness.engine.published import PublishedRuns
 from harness.engine.resolve import Resolver
 from harness.engine.scheduler import Scheduler
 from harness.engine.splits import with_folds
 from harness.engine.unused import unused_notes
 from harness.notes import note, noting
-from harness.store.ledger import STAGE_NAMES, Ledger, RunEntry
+from harness.store.entries import STAGE_NAMES, RunEntry
+from harness.store.ledger import JOURNAL, Ledger
 from harness.study.arms import within
 from harness.study.load import Study, load_study
 
@@ -33,17 +35,14 @@ def plan(
     """It prepares the data into the store, as `run` would, but downloads no data set."""
     study = load_study(name, overrides)
     ledger = Ledger(out_folder(study.name, out))
-    cache = StageCache(open_store(store, ledger).create())
+    cache = StageCache(open_store(store, ledger).create(), published=PublishedRuns(ledger))
     with find_cluster(address, study.design.resources, cache.store) as cluster:
         _plan(study, ledger, cache, cluster)
 
 
 def _plan(study: Study, ledger: Ledger, cache: StageCache, cluster: ClusterInfo) -> None:
-    journal = ledger.folder / JOURNAL
     try:
         with without_fetching(), tempfile.TemporaryDirectory() as scratch:
-            if journal.exists():
-                shutil.copy(journal, scratch)
             study = with_folds(study, cache)
             cache.staleness = staleness(study, "ask", ledger)
             resolver = Resolver(study, cache, cluster.hardware)

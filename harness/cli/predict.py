@@ -25,7 +25,7 @@ from harness.notes import note
 from harness.settings import OTHER_DOMAINS, Settings, Windowing
 from harness.stages.context import RunContext
 from harness.stages.fitted import Fitted
-from harness.store.ledger import RunEntry
+from harness.store.entries import RunEntry
 from harness.study.fields import build
 
 Cut = Callable[[Path, Windowing], tuple[Corpus, Windows]]

@@ -1,14 +1,16 @@
 """What people see while a study runs: the terminal, `harness status` and W&B."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from itertools import groupby
 
 from rich.console import Console, Group
 from rich.live import Live
 
-from harness.cli.console import duration
-from harness.cli.status import bars
+from harness.cli import standings
+from harness.cli.console import LOG_SECONDS, duration, every
+from harness.cli.live_report import LiveReport
 from harness.engine.forecast import Forecast
 from harness.engine.logs import stall_seconds
 from harness.engine.scheduler import ScheduledRun, Scheduler, StudyCallback
@@ -16,7 +18,8 @@ from harness.engine.worker import ProgressEvent
 from harness.errors import last_line
 from harness.report.wandb.tracking import Tracker
 from harness.stages.stage import AnyStage
-from harness.store.ledger import Entry, Ledger, Progress
+from harness.store.entries import Entry, Progress, RunEntry
+from harness.store.ledger import Ledger
 from harness.store.roles import CLASSIFIER
 
 
@@ -35,10 +38,30 @@ class Display(StudyCallback):
         self._worker_seconds = 0.0
         self._refreshed = self._logged = time.monotonic()
         self._left: float | None = None
-        self.live = Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False)
+        self._steps: dict[ScheduledRun, tuple[str, int, float]] = {}
+        """The role, step and QA loss that each running task last logged."""
+        self._scores: list[str] | None = None
+        self._lines = ["The workers are starting."]
+        self._report = LiveReport(ledger.folder)
+        self._live = Live(
+            console=console, auto_refresh=False, transient=True, redirect_stdout=False
+        )
+
+    @contextmanager
+    def showing(self, local: bool) -> Iterator[None]:
+        """With `local`, a live display or a timer's line would spoil a debugger's prompt."""
+        with ExitStack() as scope:
+            scope.callback(self._report.close)
+            if not self._console.is_terminal:
+                scope.enter_context(every(LOG_SECONDS, self._log))
+            elif not local:
+                scope.enter_context(self._live)
+            yield
 
     def noted(self, entry: Entry) -> None:
         self._ledger.append(entry)
+        if not isinstance(entry, RunEntry) or entry.status not in ("pending", "running"):
+            self._scores, self._report.is_outdated = None, True
 
     def hear(self, run: ScheduledRun, event: ProgressEvent) -> None:
         self._events[run], now = event, time.monotonic()
@@ -50,18 +73,22 @@ class Display(StudyCallback):
             if tokens := event.tokens.get(stage.id):
                 work = self._forecast.work(stage)
                 self._flops_done[stage.id] = work.flops * min(tokens / (work.tokens or 1), 1)
+        for role, (step, metric, value) in event.rows:
+            if metric == "qa":
+                self._steps[run] = role, step, value
         for role, rows in groupby(event.rows, key=lambda row: row[0]):
             if role != CLASSIFIER:
                 self._tracker.log(run.entry, role, [row for _, row in rows])
 
     def ended(self, run: ScheduledRun) -> None:
         self._events.pop(run, None)
+        self._steps.pop(run, None)
         entry = run.entry
         self._tracker.finish(entry)
         note = f"({last_line(entry.error) or duration(entry.seconds)})"
         if entry.error:
             note += f". Log: {self._ledger.log_path(entry.run)}"
-        if entry.status != "done" or not (self._console.is_terminal and self.live.is_started):
+        if entry.status != "done" or not self._live.is_started:
             self._console.print(f"{entry.status}: {entry.run} {note}", soft_wrap=True)
 
     def retrying(self, run: ScheduledRun, why: str) -> None:
@@ -90,20 +117,31 @@ class Display(StudyCallback):
             self._worker_seconds += (now - self._refreshed) * len(self._scheduler.running)
         self._refreshed = now
         self.check_stalls()
-        running = {}
+        self._report.renew_if_due()
+        running, steps = {}, {}
         for run in sorted(self._scheduler.running, key=lambda run: run.entry.run):
             role = self._events[run].role if run in self._events else "starting"
+            if (step := self._steps.get(run)) and step[0] == role:
+                steps[run.entry.run] = step[1:]
             role = f"stalled in {role}" if run in self._stalled else role
             flops = sum(self._forecast.work(stage).flops for stage in run.claimed)
             running[run.entry.run] = role, self._done(run.claimed) / (flops or 1)
         self._left = self._seconds_left(slots)
-        progress = Progress(running=running, seconds_left=self._left)
+        progress = Progress(running=running, steps=steps, seconds_left=self._left)
         self._ledger.show_progress(progress)
-        if self._console.is_terminal and self.live.is_started:
-            self.live.update(Group(self._headline(), bars(progress)), refresh=True)
-        elif now - self._logged >= 60:
+        if self._scores is None:
+            entries = list(self._scheduler.entries.values())
+            self._scores = standings.score_lines(self._scheduler.manifest, entries)
+        self._lines = [self._headline(), *standings.run_lines(progress), *self._scores]
+        if self._live.is_started:
+            view = Group(self._headline(), standings.bars(progress), *self._scores)
+            self._live.update(view, refresh=True)
+        elif self._console.is_terminal and now - self._logged >= LOG_SECONDS:
             self._logged = now
-            self._console.print(self._headline(), soft_wrap=True)
+            self._log()
+
+    def _log(self) -> None:
+        self._console.print("\n  ".join(self._lines), soft_wrap=True)
 
     def _seconds_left(self, slots: int) -> float | None:
         """At one worker's pace so far, since the others may have been waiting for its stage."""

@@ -2,28 +2,30 @@
 
 import uuid
 from collections.abc import Iterable, Mapping
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 from pathlib import Path
 
 from harness.analysis.results import Results, load_results
-from harness.cli.console import console
-from harness.cli.places import JOURNAL, open_store, out_folder
+from harness.cli.console import busy, console
+from harness.cli.places import open_store, out_folder
 from harness.cli.progress import Display
+from harness.cli.report import renew_report
 from harness.cli.signals import stopping_on_signals
 from harness.cli.stale import staleness
 from harness.engine.cache import StageCache
 from harness.engine.cluster_info import ClusterInfo, find_cluster, start_executor
+from harness.engine.published import PublishedRuns
 from harness.engine.resolve import Resolver
 from harness.engine.scheduler import Scheduler
 from harness.engine.splits import with_folds
 from harness.engine.unused import unused_notes
 from harness.errors import InputError, Stopped
 from harness.notes import note, noting
-from harness.report.files import write_report
 from harness.report.terminal import print_summary
 from harness.report.wandb.tracking import Tracker
 from harness.report.wording import count
-from harness.store.ledger import SCORED, Ledger, RunEntry
+from harness.store.entries import SCORED, RunEntry
+from harness.store.ledger import JOURNAL, Ledger
 from harness.study.load import load_study
 
 
@@ -50,7 +52,7 @@ def run(
         raise InputError("--local runs in this process, so it takes no --address.")
     loaded = load_study(study, overrides, plugins)
     ledger, messages = Ledger(out_folder(loaded.name, out)), console(stderr=True, quiet=quiet)
-    cache = StageCache(open_store(store, ledger))
+    cache = StageCache(open_store(store, ledger), published=PublishedRuns(ledger))
 
     def say(text: str) -> None:
         messages.print(text, soft_wrap=True)
@@ -61,7 +63,7 @@ def run(
         cluster = scope.enter_context(
             find_cluster(address, loaded.design.resources, cache.store, local)
         )
-        with messages.status("Preparing the data and the model"):
+        with busy(messages, "Preparing the data and the model"):
             loaded = with_folds(loaded, cache)
             cache.staleness = staleness(loaded, stale, ledger)
             resolver = Resolver(loaded, cache, cluster.hardware, weights)
@@ -76,37 +78,41 @@ def run(
                 f"{ledger.folder} reported {count(dropped, 'finished run')} that this study lacks. "
                 "They leave its report, and stay in the store."
             )
+        if ledger.is_published:
+            note(
+                f"{ledger.folder} is now an output folder, whose report quotes the data. "
+                "`harness report --publish` makes a copy that does not."
+            )
         ledger.begin(manifest, scheduler.entries.values())
         tracker = Tracker(manifest, ledger.folder, say)
         scheduler.callback = display = Display(scheduler, ledger, tracker, messages)
         stopped_by = None
         try:
             if not scheduler.finished:
-                with messages.status("Starting the workers"):
+                with busy(messages, "Starting the workers"):
                     executor = scope.enter_context(
                         start_executor(scheduler, ledger, cluster, local)
                     )
                 ledger.write_manifest(scheduler.manifest)
                 say(_device_line(scheduler, cluster, local))
-                # A live display would draw over a debugger's prompt.
-                live = nullcontext() if local else display.live
 
                 def stop() -> None:
                     executor.stop()
                     say("Saving checkpoints. Press Ctrl-C again to stop without them.")
 
-                with stopping_on_signals(stop) as received, live:
+                with stopping_on_signals(stop) as received, display.showing(local):
                     executor.run()
                 stopped_by = next(iter(received), None)
         finally:
             scheduler.abandon()
         scope.close()
         results = load_results(ledger.folder)
-        tracker.close(results)
-        if stopped_by:
-            raise Stopped(stopped_by)
-        write_report(results)
-    print_summary(results, console(quiet=quiet))
+        with busy(messages, "Writing the report"):
+            tracker.close(results)
+            if stopped_by:
+                raise Stopped(stopped_by)
+            summary = renew_report(ledger.folder, results)
+    print_summary(summary, console(quiet=quiet))
     return results
 
 

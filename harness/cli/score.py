@@ -7,11 +7,12 @@ from pathlib import Path
 import numpy as np
 from pydantic import Field
 
+from harness.cli.console import say
 from harness.data.predictions import check_same_questions, read_predictions, unique_ids
 from harness.data.questions import opened, spanless
 from harness.data.sources import sources_of
 from harness.errors import InputError
-from harness.model.languages import check_languages, languages_of
+from harness.model.languages import check_languages, languages_of, scoring_rules
 from harness.notes import note
 from harness.store.metadata import DomainScore
 
@@ -58,3 +59,18 @@ def score(
         languages=languages,
         **parts,
     )
+
+
+def print_scores(found: Scores, as_json: bool) -> None:
+    if as_json:
+        print(found.model_dump_json())
+    else:
+        domains = found.domains if len(found.domains) > 1 else {}
+        parts = {"answerable": found.answerable, "unanswerable": found.unanswerable}
+        apart = [(f"{d}, {part}", s) for part, own in parts.items() for d, s in (own or {}).items()]
+        for name, s in [*domains.items(), *apart, ("all", found)]:
+            say(f"{name}: F1 {s.f1:.2f}, EM {s.em:.2f} on {s.questions:,} questions")
+        if found.languages:
+            say(scoring_rules(found.languages))
+    if found.missing:
+        say(f"{found.missing:,} questions have no prediction, and score 0.", stderr=True)

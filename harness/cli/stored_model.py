@@ -14,7 +14,7 @@ from harness.stages.run_spec import Inputs, RunSpec
 from harness.stages.saved_method import SavedMethod
 from harness.stages.weights import SAVED_METHOD
 from harness.store import roles
-from harness.store.ledger import RunEntry
+from harness.store.entries import RunEntry
 from harness.study.fields import build
 from harness.study.space import Config
 
@@ -66,11 +66,11 @@ class Choice:
 
 def open_run(results: Results, run: RunEntry, fitted: Fitted, exact: bool = False) -> RunContext:
     """The context that the run was computed in, on this machine. `exact` is fp32 on the CPU."""
-    store, stages, hardware = results.store, run.stages, detect(not exact)
-    if not all(map(store.is_whole, (stages[roles.ENCODER], *fitted.records))):
+    store, stages, hardware = results.source.store, run.stages, detect(not exact)
+    if not (store and all(map(store.is_whole, (stages[roles.ENCODER], *fitted.records)))):
         raise InputError(
-            f"the weights of {run.run} were freed or are damaged. `harness run --weights` "
-            "makes them again."
+            f"the weights of {run.run} were freed, are damaged or were not published. "
+            "`harness run --weights` makes them again."
         )
     precision = hardware.native if hardware.native == run.settings["precision"] else "fp32"
     here = {"precision": "fp32" if exact else precision, "compile": False}

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from filelock import Timeout
 
 from harness.engine.migration import adopted, explain, with_what_it_replaced
+from harness.engine.published import PublishedRuns
 from harness.errors import InputError
 from harness.notes import note
 from harness.stages.checkpoints import latest_checkpoint
@@ -71,6 +72,7 @@ class StageCache:
     callback: RunCallback = field(default_factory=RunCallback)
     with_weights: set[str] = field(default_factory=set)
     """The keys of stages that count as stored only while their weights are."""
+    published: PublishedRuns = field(default_factory=PublishedRuns)
 
     def prepare(self, stage: Stage[M, Store]) -> Record[M]:
         """A stage that belongs to no one run."""
@@ -84,7 +86,13 @@ class StageCache:
 
     def look_up(self, run: RunSpec) -> tuple[RunResult, list[AnyStage]]:
         """The run as far as the store holds it, and the stages that it lacks."""
-        return self._walk(run, lambda stage: stage.is_instant)
+        found, missing = self._walk(run, lambda stage: stage.is_instant)
+        if missing and (entry := self.published.find(run)):
+            trained = (stage for stage in graph(run) if stage.trains and stage.run is run)
+            records = ((stage, entry.stages.get(stage.role)) for stage in trained)
+            if all(self._is_current(s, record, run.arm) for s, record in records if record):
+                return RunResult(entry.status, entry.stages, reused=True), []
+        return found, missing
 
     def compute(self, run: RunSpec, skipping: Collection[str] = ()) -> RunResult:
         """Compute what the run lacks, but for the stages with these ids and what follows them.
@@ -147,15 +155,18 @@ class StageCache:
             record = adopted(stage, record, found, self.store)
         if record is None:
             return None
-        code = stage.code()
         if key in self.with_weights and not self.store.is_whole(record):
-            if stage.trains and record.code != code.digest:
+            if stage.trains and record.code != stage.code().digest:
                 note(f"Freed weights of {arm} are made by today's code, so its scores may change.")
             return None
-        if record.code == code.digest:
-            return record
+        return record if self._is_current(stage, record, arm) else None
+
+    def _is_current(self, stage: Stage[M, Context], record: Record[Metadata], arm: str) -> bool:
+        """Whether today's code made the record, or the user keeps it all the same."""
+        if record.code == (code := stage.code()).digest:
+            return True
         changed = changed_files(record.sources or {}, code.sources)
-        return record if stage.trains and self.staleness.keeps(arm, code.digest, changed) else None
+        return stage.trains and self.staleness.keeps(arm, code.digest, changed)
 
     def _compute(
         self, stage: Stage[M, Context], key: str, found: Found, context: Context, arm: str = ""

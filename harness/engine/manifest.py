@@ -9,7 +9,9 @@ from harness.engine.resolve import Resolver
 from harness.engine.selection import is_few_shot, reported_split, selection
 from harness.errors import InputError
 from harness.stages.run_spec import RunSpec
-from harness.store.ledger import Ledger, Manifest
+from harness.store.entries import Manifest
+from harness.store.ledger import Ledger
+from harness.study.display import check_display
 
 _LIBRARIES = ("robustqa-harness", "torch", "transformers", "tokenizers", "ray", "optuna", "polars")
 
@@ -21,6 +23,8 @@ def new_manifest(resolver: Resolver, by_arm: dict[str, list[RunSpec]], ledger: L
     reported = reported_split({name: resolver.splits(own).reported for name, own in settings})
     specs, (stage, split) = [own[0] for own in by_arm.values()], selection(study, by_arm)
     design, history, kept = study.design, {}, {}
+    data = (resolver.splits(own) for _, own in settings)
+    check_display(study, {d for own in data for split in own.questions for d in own.domains(split)})
     with suppress(InputError):  # The folder is new.
         earlier = ledger.manifest()
         history = earlier.history_after(ledger.entries()[0])
@@ -45,6 +49,7 @@ def new_manifest(resolver: Resolver, by_arm: dict[str, list[RunSpec]], ledger: L
         ensemble=design.ensemble,
         synthetic=any(own.data == "demo" for _, own in settings),
         wandb=design.wandb.model_dump() if design.wandb else None,
+        report=design.report,
         study=study.given,
         history=history,
         caveats=tuple(resolver.caveats),

@@ -11,7 +11,7 @@ from harness.settings import Settings
 from harness.stages.outside import OutsideStage
 from harness.stages.run_spec import Splits, short_path
 from harness.store import roles
-from harness.store.ledger import RunEntry
+from harness.store.entries import RunEntry
 from harness.store.records import content_key
 from harness.study.arms import OUTSIDE_SETTINGS, Arm
 

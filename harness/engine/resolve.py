@@ -25,7 +25,7 @@ from harness.stages.encoder import EncoderStage
 from harness.stages.files import FileStage
 from harness.stages.run_spec import DataSummary, Inputs, RunSpec, Splits
 from harness.stages.span_head import HeadStage
-from harness.store.ledger import RunEntry
+from harness.store.entries import RunEntry
 from harness.store.metadata import QuestionsMetadata
 from harness.store.records import Record, content_key
 from harness.study.arms import within
@@ -59,6 +59,7 @@ class Resolver:
         for arm in self.study.arms:
             with within(f"arm {arm.info.name}"), imports_of(arm.space.plugins):
                 specs[arm.info.name] = [self.resolve_run(arm.info.name, c) for c in arm.corners]
+        self.cache.published.check(specs, self.cache.staleness.choices)
         return specs
 
     def resolve_outside(self) -> list[RunEntry]:
@@ -110,7 +111,8 @@ class Resolver:
         checks.check_untrained(run)
         summary, layers = self._summary(key, run), inputs.encoder.metadata.layers
         config.method.check(config.method_options(), summary.training_domains, layers)
-        return self._with_dependencies(replace(run, summary=summary), needed_by)
+        run = self._with_dependencies(replace(run, summary=summary), needed_by)
+        return replace(run, published_as=self.cache.published.config_id(run))
 
     def check_without_data(self, config: Config) -> None:
         checks.check_settings(config.settings, self._model(config.settings.model).encoder.metadata)

@@ -17,7 +17,8 @@ from harness.notes import note
 from harness.search.seed_search import Candidate
 from harness.stages.run_spec import RunResult, RunSpec
 from harness.stages.stage import AnyStage
-from harness.store.ledger import Entry, Ledger, Manifest, RunEntry
+from harness.store.entries import Entry, Manifest, RunEntry
+from harness.store.ledger import Ledger
 from harness.study.arms import Arm
 from harness.study.load import Study
 
@@ -58,7 +59,7 @@ class Scheduler:
         resolver.check_languages()
         self._manifest = new_manifest(resolver, self.specs, ledger)
         self.selection = self._manifest.selection_stage, self._manifest.selection_split
-        self._caveats = resolver.caveats
+        self._caveats, self._published = resolver.caveats, ledger.published
         check_varied(study, self.specs)
         self.callback, self.stopping = StudyCallback(), False
         self.kernels: Kernels | None = None
@@ -80,6 +81,8 @@ class Scheduler:
         self.seed_plan = SeedPlan(study)
         fixed = [(arm, self.specs[arm.info.name][0]) for arm in study.arms if not arm.info.searched]
         self._add_runs(self.seed_plan.start(fixed))
+        if not journal.exists() and (earlier := ledger.journal()):
+            journal.write_bytes(earlier)
         searches = open_searches(study, resolver, self.specs, self.selection, journal)
         self.searching = deque(searches)
         """The searches that have not named their winner yet."""
@@ -204,7 +207,8 @@ class Scheduler:
     def _ask(self, slots: int) -> bool:
         """Let one search open a trial, in turn. After them, let the results ask for seeds."""
         if self.seed_plan.growing and not (self.queue or self.running or self.searching):
-            runs = self.seed_plan.look(self._manifest, self.entries.values(), self.cache.store)
+            entries, store = self.entries.values(), self.cache.store
+            runs = self.seed_plan.look(self._manifest, entries, store, self._published)
             self._add_runs(runs)
             return bool(runs)
         for _ in range(len(self.searching)):
@@ -275,6 +279,7 @@ class Scheduler:
             arm=name,
             family=arm.info.name if trial else arm.info.family,
             config=spec.config_id,
+            origin=spec.origin,
             seed=spec.seed,
             method=spec.settings.method,
             trial=number,

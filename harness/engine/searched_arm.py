@@ -18,7 +18,7 @@ from harness.search.seed_search import Candidate, SeedSearch, picking
 from harness.settings import choosing_domains
 from harness.stages.run_spec import RunResult, RunSpec
 from harness.store import roles
-from harness.store.ledger import TrialEntry
+from harness.store.entries import TrialEntry
 from harness.store.records import content_key
 from harness.study.arms import Arm, within
 from harness.study.design import Search

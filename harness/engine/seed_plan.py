@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from harness.stages.run_spec import RunSpec
+from harness.store.entries import Entry, Manifest, RunEntry
 from harness.store.history import FIRST_SEEDS
-from harness.store.ledger import Entry, Manifest, RunEntry
 from harness.store.store import Store
 from harness.study.arms import Arm
 from harness.study.load import Study
@@ -32,15 +32,16 @@ class SeedPlan:
         return self._extend({arm.info.name: self.first for arm, _ in arms})
 
     def look(
-        self, manifest: Manifest, entries: Iterable[Entry], store: Store
+        self, manifest: Manifest, entries: Iterable[Entry], store: Store, published: Path | None
     ) -> list[tuple[Arm, RunSpec]]:
         """The runs that come next. No run may be under way, so that their order cannot matter."""
         # Studies with a fixed count of seeds are planned without the statistics' libraries.
         from harness.analysis.findings import Findings
         from harness.analysis.results import Results
+        from harness.analysis.sources import Source
 
         runs = [entry for entry in entries if isinstance(entry, RunEntry)]
-        results = Results(Path(), manifest, runs, [], store)
+        results = Results(Path(), manifest, runs, [], Source(store, published))
         # Seeds that have been seen already are not to be taken back.
         if added := self._extend({arm: own.fixed_seeds for arm, own in results.history.items()}):
             return added

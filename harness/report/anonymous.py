@@ -43,11 +43,13 @@ def anonymous(results: Results) -> Results:
 
     return replace(
         results,
-        manifest=copy(results.manifest, "study", "arms", "reference"),
+        manifest=copy(
+            results.manifest, "study", "arms", "reference", "report", "history", "kept", "caveats"
+        ),
         # An error message can quote a question or a passage.
         entries=[copy(e, "run", "arm", "family", "settings", error=None) for e in results.entries],
         trial_entries=[copy(trial, "family", "params") for trial in results.trial_entries],
-        other_stores=cut(results.other_stores),
+        other_sources=cut(results.other_sources),
     )
 
 

@@ -36,9 +36,8 @@ def answerability(findings: Findings) -> Table | None:
         "answerability",
         f"Answerable and unanswerable questions: {wording.measure(findings)}",
         [
-            "Mean ± sample standard deviation over seeds, in the domains that have unanswerable "
+            "Mean ± standard deviation over seeds, in the domains that have unanswerable "
             "questions. A run gives no answer unless its best span beats that by the threshold.",
-            wording.selection_rule(findings),
         ],
         [*columns, "threshold"],
         cells,

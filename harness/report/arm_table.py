@@ -1,4 +1,4 @@
-"""A table with a row for each arm, which always says its arms' adaptation, encoder and data."""
+"""A table with a row for each arm, which shows where they differ in adaptation, encoder or data."""
 
 from collections.abc import Callable, Iterable
 
@@ -14,10 +14,11 @@ def arm_table(
     columns: list[str],
     cells: Callable[[str], list[Cell]],
     arms: Iterable[str] | None = None,
+    brief: str = "",
 ) -> Table:
-    """A row for each arm."""
-    rows = [(arm, cells(arm)) for arm in (findings.runs if arms is None else arms)]
-    return table_of_arms(findings, name, title, caption, columns, rows)
+    """A row for each arm that is shown."""
+    rows = [(a, cells(a)) for a in findings.shown.arms(findings.runs if arms is None else arms)]
+    return table_of_arms(findings, name, title, caption, columns, rows, brief)
 
 
 def table_of_arms(
@@ -27,9 +28,12 @@ def table_of_arms(
     caption: Iterable[str],
     columns: list[str],
     arm_rows: list[tuple[str, list[Cell]]],
+    brief: str = "",
 ) -> Table:
     """Adaptation, encoder and data get a column if rows differ in them."""
-    arms = [arm for arm, _ in arm_rows]
+    arms = findings.shown.arms(dict(arm_rows))
+    order = {arm: place for place, arm in enumerate(arms)}
+    arm_rows = sorted((row for row in arm_rows if row[0] in order), key=lambda row: order[row[0]])
     constants = shared_settings(findings, arms)
     varied = [label for label in _DESCRIBERS if label not in constants]
     varied = varied if any(findings.runs[arm] for arm in arms) else []
@@ -40,16 +44,16 @@ def table_of_arms(
         marks = "†" * (arm in chosen) + "‡" * diverged
         described = (_DESCRIBERS[label](findings, arm) for label in varied)
         rows.append(
-            [Cell(arm, marks=marks)]
+            [Cell(findings.shown(arm), marks=marks)]
             + [MISSING if value is None else Cell(str(value)) for value in described]
             + cells
         )
     marked = "".join(row[0].marks for row in rows)
-    notes = [*caption, *["‡ Includes diverged runs."] * ("‡" in marked)]
-    if "†" in marked and not any("†" in note for note in notes):
-        notes.append(f"† Its grid's best point on {findings.manifest.selection_split}.")
-    text = " ".join(filter(None, notes))
-    return Table(name, title, text, ["arm", *varied, *columns], rows, constants)
+    notes = [f"† The best of its grid on {findings.manifest.selection_split}."] * ("†" in marked)
+    notes += ["‡ Includes diverged runs."] * ("‡" in marked)
+    text = " ".join(filter(None, (*caption, *notes)))
+    brief = " ".join((brief, *notes)) if brief else text
+    return Table(name, title, text, ["arm", *varied, *columns], rows, constants, brief)
 
 
 def shared_settings(

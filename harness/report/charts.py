@@ -1,8 +1,6 @@
-"""Figures of scores: differences, seeds, grids and searches."""
+"""Figures of scores: differences, seeds, shots, and the course of a search."""
 
-from collections import defaultdict
 from collections.abc import Iterator
-from itertools import combinations
 from math import inf
 from statistics import fmean, stdev
 
@@ -21,70 +19,81 @@ from harness.report.vega import (
     amount,
     colours,
     data,
-    facets,
-    heat,
     mark,
+    named,
     names,
     only,
 )
-from harness.store.labels import point_label
-from harness.store.ledger import STAGE_NAMES
+from harness.store.entries import STAGE_NAMES
+from harness.store.labels import point_label, settings_text
 
 _VERDICTS = {"better": BLUE, "worse": RED, "equivalent": GREEN, "undecided": GREY}
 _WIDTH = 560
 
 
 def forest(findings: Findings) -> Figure | None:
-    if not findings.comparisons:
-        return None
     margin = findings.manifest.margin
+    shown, reference = findings.shown, findings.shown(findings.reference)
+    order = shown.arms(dict.fromkeys(c.a for c in findings.comparisons.values()))
+    found = {
+        shown(c.a) + (f" against {shown(c.b)}" if row != c.a else ""): c
+        for arm in order
+        for row, c in findings.comparisons.items()
+        if c.a == arm
+    }
     rows = [
         {"arm": arm, "difference": c.difference, "low": c.low, "high": c.high}
         | {"verdict": c.verdict, "label": f"{formatted(c.difference)}  {c.verdict}"}
-        for arm, c in findings.comparisons.items()
+        | {"tip": f"{arm}: {formatted(c.difference)} {wording.interval(c)}, {c.verdict}"}
+        for arm, c in found.items()
     ]
-    title = f"{wording.measure(findings)}, minus {findings.reference}"
+    if not rows:
+        return None
+    title = f"{wording.measure(findings)}, minus {reference}"
     scale = {"domain": list(_VERDICTS), "range": list(_VERDICTS.values())}
     row = {
-        "y": names("arm", findings.comparisons),
+        "y": names("arm", found),
         "color": {"field": "verdict", "scale": scale, "legend": None},
     }
     span = {"x": amount("low", title), "x2": {"field": "high"}}
-    beside = {"x": {"value": _WIDTH + 14}, "text": {"field": "label"}}
+    beside = {"x": {"value": {"expr": "width + 10"}}, "text": {"field": "label"}}
     layers = [
         data([{"low": -margin, "high": margin}]) | mark("rect", span, color=FAINT, opacity=0.7),
         data([{"zero": 0}]) | mark("rule", {"x": amount("zero", title)}, color=INK),
         mark("rule", row | span, strokeWidth=2.5),
-        mark("circle", row | {"x": amount("difference", title)}, size=90, opacity=1),
+        named("circle", row | {"x": amount("difference", title)}, size=90, opacity=1),
         mark("text", row | beside, align="left", fontSize=12),
     ]
     return Figure(
         "differences",
-        f"Each arm against {findings.reference}",
-        f"The paired difference and its 95% interval. The grey band is ±{margin:g} F1, within "
-        "which arms count as equivalent. Verdicts are corrected for the number of comparisons, so "
-        "an interval can miss zero and stay undecided.",
-        data(rows) | {"width": _WIDTH, "height": {"step": 28}, "layer": layers},
+        f"Each arm against {reference}",
+        "The difference and its 95% interval. Within the grey band, arms are equivalent. "
+        "Verdicts are corrected together, so an interval can miss zero and stay undecided.",
+        data(rows)
+        | {"width": _WIDTH, "height": {"step": 28}, "layer": layers}
+        | {"usermeta": {"width": 150, "height": {"step": 20}}},
     )
 
 
 def seeds(findings: Findings) -> Figure | None:
-    if not findings.arms:
+    if not (arms := {arm: findings.shown(arm) for arm in findings.shown.arms(findings.arms)}):
         return None
     rows: list[dict[str, object]] = []
-    for arm in findings.arms:
+    for arm, name in arms.items():
         scores = findings.by_seed(arm)
         diverged = {run.seed for run in findings.scored(arm) if run.status == "diverged"}
         rows += [
-            {"arm": arm, "diverged" if s in diverged else "done": f1} for s, f1 in scores.items()
+            {"arm": name, "diverged" if s in diverged else "done": f1}
+            | {"tip": f"{name}, seed {s}: {f1:.1f}"}
+            for s, f1 in scores.items()
         ]
-        rows.append({"arm": arm, "mean": fmean(scores.values())})
+        mean = fmean(scores.values())
+        rows.append({"arm": name, "mean": mean, "tip": f"{name}, mean: {mean:.1f}"})
 
     def layer(field: str, kind: str, **style: object) -> dict[str, object]:
         x = amount(field, wording.measure(findings), padding=10)
-        return only(
-            field, mark(kind, {"x": x, "y": names("arm", findings.arms, grid=True)}, **style)
-        )
+        y = names("arm", arms.values(), grid=True)
+        return only(field, named(kind, {"x": x, "y": y}, **style))
 
     layers = [
         layer("done", "circle", size=70, color=BLUE, opacity=0.55),
@@ -102,7 +111,7 @@ def seeds(findings: Findings) -> Figure | None:
 
 def shots(findings: Findings) -> Figure | None:
     """F1 against the count of shots. An arm that takes no shots is a level line."""
-    infos = [findings.infos[arm] for arm in findings.contenders]
+    infos = [findings.infos[arm] for arm in findings.shown.arms(findings.contenders)]
     counts = {info.condition["adapt.shots"] for info in infos if "adapt.shots" in info.condition}
     if len(counts) < 2:
         return None
@@ -120,7 +129,8 @@ def shots(findings: Findings) -> Figure | None:
         # Points that tie all stand, each as a line of its own.
         others |= {} if info.family in findings.chosen else info.point
         band = {"mean": mean, "low": mean - sd, "high": mean + sd}
-        rows += [{"arm": info.stem + point_label(others), "x": x, **band} for x in at]
+        name = findings.shown(info.stem + point_label(others))
+        rows += [{"arm": name, "x": x, "tip": f"{name}, {x}: {mean:.1f}", **band} for x in at]
     y = wording.measure(findings)
     along = {
         "x": names("x", ticks, "questions a domain", labelAngle=0) | {"sort": None},
@@ -128,7 +138,8 @@ def shots(findings: Findings) -> Figure | None:
     }
     layers = [
         mark("area", along | {"y": amount("low", y), "y2": {"field": "high"}}, opacity=0.15),
-        mark("line", along | {"y": amount("mean", y)}, point=True),
+        mark("line", along | {"y": amount("mean", y)}),
+        named("circle", along | {"y": amount("mean", y)}, opacity=1),
     ]
     rows.sort(key=lambda row: ticks.index(str(row["x"])))
     return Figure(
@@ -140,119 +151,39 @@ def shots(findings: Findings) -> Figure | None:
     )
 
 
-def _grid_splits(findings: Findings) -> dict[str, str]:
-    """The splits that a grid is drawn on, with their titles."""
-    chosen_on = findings.manifest.selection_split
-    return {chosen_on: f"{chosen_on} (chosen on)"} | {
-        split: f"{split} (reported)" for split in {findings.split} - {chosen_on}
-    }
-
-
-def sweeps(findings: Findings) -> Iterator[Figure]:
-    """F1 against each number that a grid varies."""
-    lines: dict[str, list[tuple[float, str, str]]] = defaultdict(list)
-    for arm in findings.infos.values():
-        for key, value in arm.point.items():
-            if is_number(value) and arm.name in findings.arms:
-                rest = ", ".join(f"{k}={v}" for k, v in arm.point.items() if k != key)
-                lines[key].append((value, f"{arm.family} {rest}".strip(), arm.name))
-    for number, (key, points) in enumerate(lines.items(), 1):
-        ticks = [f"{value:g}" for value in sorted({value for value, _, _ in points})]
-        if len(ticks) < 2:
-            continue
-        rows: list[dict[str, object]] = []
-        for split, title in _grid_splits(findings).items():
-            for value, line, name in sorted(points):
-                if scores := list(findings.by_seed(name, split=split).values()):
-                    mean, sd = fmean(scores), stdev(scores) if len(scores) > 1 else 0.0
-                    band = {"mean": mean, "low": mean - sd, "high": mean + sd}
-                    rows.append({"split": title, "line": line, "x": f"{value:g}", **band})
-            if findings.reference in findings.arms and (
-                base := findings.by_seed(findings.reference, split=split)
-            ):
-                rows.append({"split": title, "reference": fmean(base.values())})
-        y = f"{STAGE_NAMES[findings.stage]} F1"
-        along = {
-            "x": names("x", ticks, key, labelAngle=0) | {"sort": None},
-            "color": colours("line", list(dict.fromkeys(line for _, line, _ in points))),
-        }
-        band_shape = {"y": amount("low", y), "y2": {"field": "high"}}
-        layers = [
-            only("mean", mark("area", along | band_shape, opacity=0.15)),
-            only("mean", mark("line", along | {"y": amount("mean", y)}, point=True)),
-            only("reference", mark("rule", {"y": amount("reference", y)}, strokeDash=[4, 3])),
-        ]
-        yield Figure(
-            f"grid-{number}",
-            f"F1 against {key}",
-            "The mean over seeds, in a band of one standard deviation. Values are evenly spaced. "
-            f"The dashed line is {findings.reference}.",
-            facets(rows, "split", 2, {"width": 360, "height": 220, "layer": layers}),
-        )
-
-
-def heat_maps(findings: Findings) -> Iterator[Figure]:
-    """F1 over each two settings of a grid, such as λ_adv by λ_friend."""
-    points = {arm.name: arm.point for arm in findings.infos.values()}
-    pairs = [
-        (family, arms, keys)
-        for family, arms in findings.families.items()
-        if set(arms) & set(findings.arms)
-        for keys in combinations(points[arms[0]], 2)
-        if all(len({str(points[arm].get(key)) for arm in arms}) > 1 for key in keys)
-    ]
-    for number, (family, arms, (across, down)) in enumerate(pairs, 1):
-        cells: dict[tuple[str, str, str], list[float]] = defaultdict(list)
-        for split, title in _grid_splits(findings).items():
-            for arm in arms:
-                place = title, str(points[arm].get(across)), str(points[arm].get(down))
-                cells[place] += findings.by_seed(arm, split=split).values()
-        means = {place: fmean(scores) for place, scores in cells.items() if scores}
-        rows = [{"split": s, "x": x, "y": y, "value": mean} for (s, x, y), mean in means.items()]
-        x_axis = names("x", (x for _, x, _ in cells), across, labelAngle=0)
-        y_axis = names("y", (y for _, _, y in cells), down)
-        # Differences within the margin must not look dramatic.
-        low = min(means.values())
-        span = low, max(*means.values(), low + 2 * findings.manifest.margin)
-        yield Figure(
-            f"heat-map-{number}",
-            f"{family}: {across} by {down}",
-            f"Mean {STAGE_NAMES[findings.stage]} F1 over seeds"
-            + " and over the grid's other settings" * (len(points[arms[0]]) > 2)
-            + ".",
-            facets(rows, "split", 2, heat(x_axis, y_axis, span, ".1f", (60, 34))),
-        )
-
-
 def searches(findings: Findings) -> Iterator[Figure]:
     manifest = findings.manifest
     y = f"{STAGE_NAMES[manifest.selection_stage]} F1 on {manifest.selection_split}"
-    for number, (arm, trials) in enumerate(trials_by_arm(findings.results).items(), 1):
+    by_arm = trials_by_arm(findings.results)
+    shown = [arm for arm in findings.shown.arms(findings.runs) if arm in by_arm]
+    for number, (arm, trials) in enumerate(((arm, by_arm[arm]) for arm in shown), 1):
         rows: list[dict[str, object]] = []
         best = None
         for trial in trials:
+            tip = f"trial {trial.trial}: {settings_text(trial.params, findings.shown)}"
             if trial.state == "complete" and trial.value is not None:
                 best = trial.value if best is None else max(best, trial.value)
-                rows.append({"trial": trial.trial, "complete": trial.value})
+                rows.append({"trial": trial.trial, "complete": trial.value, "tip": tip})
                 rows[-1] |= {"winner": trial.value} if trial.winner else {}
             elif trial.scores:
-                rows.append({"trial": trial.trial, "partial": fmean(trial.scores.values())})
+                mean = fmean(trial.scores.values())
+                rows.append({"trial": trial.trial, "partial": mean, "tip": tip})
             rows += [{"trial": trial.trial, "best": best}] * (best is not None)
         if not rows:
             continue
         x = amount("trial", "trial", padding=10) | {"axis": {"tickMinStep": 1, "format": "d"}}
         marks: list[tuple[str, str, dict[str, object]]] = [
-            ("best", "line", {"interpolate": "step-after", "color": INK, "strokeWidth": 1.5}),
             ("partial", "point", {"color": GREY}),
             ("complete", "circle", {"color": BLUE, "size": 55, "opacity": 1}),
             ("winner", "point", {"color": RED, "size": 200}),
         ]
-        layers = [
-            only(field, mark(kind, {"x": x, "y": amount(field, y, padding=10)}, **style))
+        line = mark("line", {"x": x, "y": amount("best", y)}, interpolate="step-after", color=INK)
+        layers = [only("best", line)] + [
+            only(field, named(kind, {"x": x, "y": amount(field, y, padding=10)}, **style))
             for field, kind, style in marks
         ]
         parts = [data(rows) | {"width": 420, "height": 210, "layer": layers}]
-        if shares := importance(trials):
+        if shares := {findings.shown(name): s for name, s in importance(trials).items()}:
             share = amount("share", "variance explained", domain=[0, 1]) | {
                 "axis": {"format": "%", "values": [0, 0.5, 1]}
             }
@@ -263,7 +194,7 @@ def searches(findings: Findings) -> Iterator[Figure]:
             )
         yield Figure(
             f"search-{number}",
-            f"The search for {arm}",
+            f"The search for {findings.shown(arm)}",
             (
                 "A dot is a configuration's mean over the search's seeds; a hollow one lacks some "
                 "seeds. "

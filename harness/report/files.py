@@ -10,31 +10,45 @@ from harness.analysis.findings import Findings
 from harness.analysis.results import Results
 from harness.errors import InputError
 from harness.report.anonymous import anonymous
+from harness.report.current import Summary
 from harness.report.document import Document, as_html, as_markdown, compose
-from harness.report.table import LATEX_HEADER, to_csv, to_latex, to_markdown
+from harness.report.latex import LATEX_HEADER, latex_text, to_latex
+from harness.report.packing import pack
+from harness.report.summary import summarise
+from harness.report.table import to_csv, to_markdown
 from harness.report.vega import SIGNATURE, draw
+from harness.report.wording import SYNTHETIC
 from harness.store.files import replacing, write_text
+from harness.store.ledger import PUBLISHED, Ledger
 
-_FORMATS = {".md": to_markdown, ".csv": to_csv, ".tex": to_latex}
+_FORMATS = ".md", ".csv", ".tex"
+_METHODS_HEADER = "% Written by robustqa-harness, and again with each report unless this line goes."
 
 
-def write_report(results: Results) -> None:
+def write_report(results: Results) -> Summary:
     """Write the parquet files, tables, plots, report.md and report.html into the study's folder."""
-    _write(results, quote_data=True)
+    return _write(results, quote_data=True)
 
 
-def publish(results: Results, target: Path) -> None:
+def publish(results: Results, target: Path) -> Summary:
     """Write a copy that is fit to commit: no text from the data, and no local paths."""
     if (target / "study.json").exists():
         raise InputError(f"{target} is a study's output folder. Publish to a folder of its own.")
-    _write(replace(anonymous(results), folder=target), quote_data=False)
+    if not Ledger(target).published and any((target / PUBLISHED).glob("*")):
+        raise InputError(f"{target / PUBLISHED} is not from a report. Choose another folder.")
+    copy = replace(anonymous(results), folder=target)
+    summary = _write(copy, quote_data=False)
+    # A search over paths would leave them in its journal.
+    is_clean = [t.params for t in copy.trial_entries] == [t.params for t in results.trial_entries]
+    pack(copy, target / PUBLISHED, Ledger(results.folder).journal() if is_clean else None)
+    return summary
 
 
-def _write(results: Results, quote_data: bool) -> None:
+def _write(results: Results, quote_data: bool) -> Summary:
     folder = results.folder
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file, and a report needs a folder.")
-    document = compose(Findings(results), quote_data)
+    document = compose(findings := Findings(results), quote_data)
     if not (folder / "ledger.jsonl").exists() and (
         own := next(_users_files(document, folder), None)
     ):
@@ -43,29 +57,40 @@ def _write(results: Results, quote_data: bool) -> None:
         )
     _parquet(results.runs, folder / "runs.parquet")
     _parquet(results.scores, folder / "scores.parquet")
+    manifest = results.manifest
+    notes = [text for text in (manifest.note, manifest.synthetic and SYNTHETIC) if text]
+    noted = {"note": manifest.note.strip().removesuffix(".")} if manifest.note else {}
     for table in document.tables:
-        for suffix, render in _FORMATS.items():
-            write_text(folder / "tables" / f"{table.name}{suffix}", render(table))
+        texts = (
+            to_markdown(table, " ".join((document.setup, *notes))),
+            to_csv(replace(table, constants=table.constants | noted)),
+            to_latex(table, document.name, notes),
+        )
+        for suffix, text in zip(_FORMATS, texts, strict=True):
+            write_text(folder / "tables" / f"{table.name}{suffix}", text)
+    if not (methods := folder / "methods.tex").exists() or _says(methods, _METHODS_HEADER):
+        write_text(methods, f"{_METHODS_HEADER}\n{latex_text(document.methods)}\n")
     _drop_outdated(folder / "tables", {t.name for t in document.tables}, LATEX_HEADER, *_FORMATS)
     drawings = _plots(document, folder / "plots")
     write_text(folder / "report.md", as_markdown(document))
     write_text(folder / "report.html", as_html(document, drawings))
+    return summarise(findings, document)
+
+
+def _says(path: Path, *texts: str) -> bool:
+    return path.is_file() and all(text.encode() in path.read_bytes() for text in texts)
 
 
 def _users_files(document: Document, folder: Path) -> Iterator[Path]:
     """The files that stand where the report's would go, and that no earlier report wrote."""
-
-    def says(path: Path, *texts: str) -> bool:
-        return path.is_file() and all(text.encode() in path.read_bytes() for text in texts)
-
     pages = {folder / f"report.{s}": ("robustqa-harness", "Provenance") for s in ("md", "html")}
     frames = {folder / f"{n}.parquet": ("family", "config", "search") for n in ("runs", "scores")}
-    is_ours = {path: says(path, *texts) for path, texts in (pages | frames).items()}
+    is_ours = {path: _says(path, *texts) for path, texts in (pages | frames).items()}
     for table in document.tables:
-        signed = says(folder / "tables" / f"{table.name}.tex", LATEX_HEADER)
+        signed = _says(folder / "tables" / f"{table.name}.tex", LATEX_HEADER)
         is_ours |= {folder / "tables" / f"{table.name}{suffix}": signed for suffix in _FORMATS}
     for figure in document.figures:
-        signed = says(folder / "plots" / f"{figure.name}.svg", SIGNATURE)
+        signed = _says(folder / "plots" / f"{figure.name}.svg", SIGNATURE)
         is_ours |= {folder / "plots" / f"{figure.name}.{s}": signed for s in ("svg", "pdf")}
     return (path for path, ours in is_ours.items() if path.exists() and not ours)
 

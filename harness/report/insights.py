@@ -7,18 +7,20 @@ import polars as pl
 
 from harness.analysis import diagnostics
 from harness.analysis.diagnostics import SURE, QuestionTypes
+from harness.analysis.disagreements import disagreements as differing
 from harness.analysis.findings import Findings
 from harness.report import wording
 from harness.report.arm_table import arm_table, shared_settings
-from harness.report.table import MISSING, Cell, Table, number, spread
+from harness.report.table import Cell, Table, number, spread
 from harness.report.tables import SPREAD
 from harness.report.vega import PALETTE, Figure, amount, colours, facets, heat, mark, names, only
 from harness.store import roles
-from harness.store.ledger import STAGE_NAMES
+from harness.store.entries import STAGE_NAMES
 
 MOST_ARMS = len(PALETTE) + 1
 """More lines than colours cannot be read."""
 MOST_TYPES = 12
+_NAMED_BY_ARM = {"description": {"field": "arm"}}
 _HELD_OUT = "a draw of id_val's questions"
 _CURVES = {
     "qa": "QA loss",
@@ -30,7 +32,7 @@ _CURVES = {
 
 def _drawn(findings: Findings, arms: list[str]) -> tuple[list[str], str]:
     """Those of the arms that a figure has room for, and a note if some are left out."""
-    if len(arms) <= MOST_ARMS:
+    if len(arms := findings.shown.arms(arms)) <= MOST_ARMS:
         return arms, ""
     ranked = sorted(
         arms, key=lambda a: (a not in findings.references, a not in findings.contenders)
@@ -51,7 +53,7 @@ def curves(findings: Findings) -> Figure | None:
             for run in findings.scored(arm)
             if roles.TRAIN in run.stages
         }
-        rows += points.to_dicts()
+        rows += [row | {"arm": findings.shown(row["arm"])} for row in points.to_dicts()]
         rows += [
             {"metric": title, "chance": chance}
             for chance in sorted(c for c in chances if c is not None)
@@ -60,16 +62,21 @@ def curves(findings: Findings) -> Figure | None:
         return None
     along = {
         "x": amount("step", "step", zero=True),
-        "color": colours("arm", arms, findings.reference),
+        "color": colours(
+            "arm", list(map(findings.shown, arms)), findings.shown(findings.reference)
+        ),
     }
     band = along | {"y": amount("low"), "y2": {"field": "high"}}
     level = {"y": amount("chance")}
-    corner = level | {"x": {"value": 364}}
+    corner = level | {"x": {"value": {"expr": "width + 4"}}}
     # There may be only one evaluation, which would make no line.
     evaluations = {"transform": [{"filter": {"field": "metric", "equal": _CURVES["val_f1"]}}]}
     layers = [
         only("mean", mark("area", band, opacity=0.12)),
-        only("mean", mark("line", along | {"y": amount("mean")}, strokeWidth=1.5)),
+        only(
+            "mean",
+            mark("line", along | {"y": amount("mean")} | _NAMED_BY_ARM, aria=True, strokeWidth=1.5),
+        ),
         mark("circle", along | {"y": amount("mean")}, opacity=1) | evaluations,
         only("chance", mark("rule", level, strokeDash=[4, 3])),
         only("chance", mark("text", corner, text="chance", align="left")),
@@ -106,13 +113,15 @@ def _slant(labels: list[str], room: int) -> int:
     return 0 if max(map(len, labels)) <= room else -45
 
 
-def types_by_domain(types: QuestionTypes) -> Figure:
+def types_by_domain(findings: Findings, types: QuestionTypes) -> Figure:
     shown, note = _commonest(types.frame.group_by("type").len())
     shares = (
         types.frame.group_by("domain", "type", maintain_order=True)
         .len()
         .select("domain", "type", value=100 * pl.col("len") / pl.sum("len").over("domain"))
         .filter(pl.col("type").is_in(shown))
+        .with_columns(pl.col("domain").replace(findings.manifest.report.names))
+        .with_columns(tip=pl.format("{}, {}", "domain", "type"))
     )
     x = names("type", shown, orient="top", labelAngle=_slant(shown, 9))
     cells = heat(x, names("domain", shares["domain"]), (0, max(shares["value"])), ".0f", (62, 24))
@@ -139,7 +148,7 @@ def f1_by_type(findings: Findings, types: QuestionTypes) -> Table | None:
         "types",
         f"F1 by question type, {STAGE_NAMES[findings.stage]}, on {findings.split}",
         [
-            "Mean ± sample standard deviation over seeds, with domains pooled.",
+            "Mean ± standard deviation over seeds, with domains pooled.",
             _origin(types) + note,
         ],
         shown,
@@ -187,6 +196,7 @@ def discriminators(findings: Findings) -> Iterator[Table | Figure]:
             probe_cells,
             probes,
         )
+    guesses = {arm: guesses[arm] for arm in findings.shown.arms(guesses)}
     if any(counts["sure"].any() for counts in guesses.values()):
         yield _swaps(findings, guesses)
     if guesses:
@@ -207,10 +217,13 @@ def discriminators(findings: Findings) -> Iterator[Table | Figure]:
 def _swaps(findings: Findings, guesses: dict[str, pl.DataFrame]) -> Figure:
     unsure = [arm for arm, counts in guesses.items() if not counts["sure"].any()]
     arms, note = _drawn(findings, [arm for arm in guesses if arm not in unsure])
-    note += f" Never sure, so not drawn: {wording.listing(unsure)}." * bool(unsure)
+    note += f" Never sure, so not drawn: {wording.listing(map(findings.shown, unsure))}." * bool(
+        unsure
+    )
     shown, cut = _commonest(pl.concat(guesses[arm] for arm in arms))
     rows = [
-        {"arm": arm, "type": true, "guess": guess, "value": share}
+        {"arm": findings.shown(arm), "type": true, "guess": guess, "value": share}
+        | {"tip": f"{true} taken for {guess}"}
         for arm in arms
         for true, guess, share in diagnostics.swap_matrix(guesses[arm]).rows()
         if true in shown and guess in shown
@@ -230,29 +243,30 @@ def _swaps(findings: Findings, guesses: dict[str, pl.DataFrame]) -> Figure:
 
 def disagreements(findings: Findings) -> Table | None:
     """The only part of a report that quotes the data."""
-    every = list(findings.comparisons.values())
+    every = [c for c in findings.comparisons.values() if findings.shown.arms([c.a])]
     if not (rivals := [c for c in every if c.a in findings.contenders] or every):
         return None
     best = max(rivals, key=lambda found: round(found.difference, 9))
-    a, b = best.a, best.b
+    if (found := differing(findings, best.a, best.b)) is None or found.is_empty():
+        return None
+    a, b = findings.shown(best.a), findings.shown(best.b)
     rows = [
         [
-            Cell(row["domain"]),
+            Cell(findings.shown(row["domain"])),
             Cell(row["question"]),
             Cell(" / ".join(dict.fromkeys(row["answers"]))),
-            *(MISSING if row[side] is None else Cell(row[side]) for side in "ab"),
+            *(Cell(row[s] or "no answer", marks=f"({row[f'{s}_runs']})") for s in "ab"),
             number(row["difference"], "+.0f"),
         ]
-        for row in diagnostics.disagreements(findings, a, b).iter_rows(named=True)
+        for row in found.iter_rows(named=True)
     ]
-    if not rows:
-        return None
+    caption = "Each arm's commonest answer, and how many runs gave it. Δ F1 is the mean over runs."
     return Table(
         "disagreements",
         f"Where {a} and {b} most disagree",
-        f"The largest differences each way in {wording.measure(findings)}, as a mean over seeds, "
-        "with the answer of each arm's most typical run.",
+        caption,
         ["domain", "question", "gold", a, b, "Δ F1"],
         rows,
-        shared_settings(findings, (a, b), always=True),
+        shared_settings(findings, (best.a, best.b), always=True),
+        caption,
     )

@@ -1,10 +1,10 @@
-"""One table model, and its Markdown, LaTeX and CSV forms. Names stay plain text in each."""
+"""One table model, and its Markdown and CSV forms. Names stay plain text in each."""
 
 import csv
 import io
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import fmean, stdev
 
 
@@ -35,15 +35,20 @@ class Table:
     rows: list[list[Cell]]
     constants: dict[str, str] = field(default_factory=dict)
     """What all rows share, such as their encoder. CSV has no caption, so it gets columns."""
+    brief: str = ""
+    """What a paper's caption needs beside the title."""
+    details: tuple[str, ...] = ()
+    """The columns that a paper's table leaves out, unless the study asks for them."""
 
     @property
     def numeric(self) -> list[bool]:
         return [any(row[i].numbers for row in self.rows) for i in range(len(self.columns))]
 
-    @property
-    def full_caption(self) -> str:
-        shared = (f"{name.capitalize()}: {value}" for name, value in self.constants.items())
-        return " ".join((self.caption, *(s if s.endswith(("?", "!")) else f"{s}." for s in shared)))
+    def with_columns(self, titles: Iterable[str]) -> "Table":
+        """Its first column, and then these."""
+        places = [0, *(self.columns.index(title, 1) for title in titles)]
+        rows = [[row[place] for place in places] for row in self.rows]
+        return replace(self, columns=[self.columns[p] for p in places], rows=rows, details=())
 
     def records(self) -> tuple[list[str], list[list[str | float | None]]]:
         """The header and the rows, with every number unrounded and in a column of its own."""
@@ -97,7 +102,8 @@ def markdown_text(text: str) -> str:
     return re.sub(marks, r"\\\g<0>", one_line(text))
 
 
-def to_markdown(table: Table) -> str:
+def to_markdown(table: Table, setup: str = "") -> str:
+    """`setup` is what a report says once, and a table that stands alone has to repeat."""
     rows = [[markdown_text(title) for title in table.columns]] + [
         list(map(_markdown_cell, row)) for row in table.rows
     ]
@@ -111,56 +117,13 @@ def to_markdown(table: Table) -> str:
         )
         for row in rows
     ]
-    return "".join(f"| {line} |\n" for line in lines) + f"\n{markdown_text(table.full_caption)}\n"
+    caption = markdown_text(f"{table.caption} {setup}".strip())
+    return "".join(f"| {line} |\n" for line in lines) + f"\n{caption}\n"
 
 
 def _markdown_cell(cell: Cell) -> str:
     text = cell.shown if cell.numbers else markdown_text(cell.shown)
     return f"**{text}**" if cell.bold else text
-
-
-LATEX_HEADER = r"% Written by robustqa-harness. Needs \usepackage{booktabs,graphicx}."
-_LATEX = str.maketrans(
-    {mark: "\\" + mark for mark in "&%$#_{}"}
-    # A bracket or a star after a row's end would be read as an argument of that `\\`.
-    | {mark: "{" + mark + "}" for mark in "[]*"}
-    | {
-        "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}",
-        "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "–": r"\textendash{}",
-        "±": r"$\pm$", "−": "$-$", "×": r"$\times$", "λ": r"$\lambda$", "Δ": r"$\Delta$",
-        "†": r"\dag{}", "‡": r"\ddag{}",
-    }
-)  # fmt: skip
-
-
-def to_latex(table: Table) -> str:
-    def text(words: str) -> str:
-        # Two hyphens would be set as a dash.
-        return re.sub("-(?=-)", "-{}", one_line(words).translate(_LATEX))
-
-    def line(cells: Iterable[Cell]) -> str:
-        parts = (rf"\textbf{{{text(c.shown)}}}" if c.bold else text(c.shown) for c in cells)
-        return "    " + " & ".join(parts) + r" \\"
-
-    alignment = "".join("r" if right else "l" for right in table.numeric)
-    lines = [
-        LATEX_HEADER,
-        r"\begin{table}",
-        r"  \centering",
-        rf"  \caption{{{text(table.title)}. {text(table.full_caption)}}}",
-        rf"  \label{{tab:{table.name}}}",
-        r"  \smallskip",
-        r"  \resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-        rf"  \begin{{tabular}}{{{alignment}}}",
-        r"    \toprule",
-        line(map(Cell, table.columns)),
-        r"    \midrule",
-        *map(line, table.rows),
-        r"    \bottomrule",
-        r"  \end{tabular}}",
-        r"\end{table}",
-    ]
-    return "\n".join(lines) + "\n"
 
 
 def to_csv(table: Table) -> str:

@@ -6,33 +6,32 @@ from dataclasses import replace
 from statistics import fmean
 
 from harness.analysis.comparison import Comparison, Judgement
-from harness.analysis.ensembles import ensemble_f1
+from harness.analysis.ensembles import ensemble_f1, voting_arms
 from harness.analysis.findings import METRICS, Findings
 from harness.analysis.leaders import leaders
 from harness.analysis.noise import noise_split
 from harness.analysis.results import STAGES
-from harness.model.voting import FEWEST_VOTERS
 from harness.report import wording
 from harness.report.arm_table import arm_table, table_of_arms
 from harness.report.table import MISSING, Cell, Table, formatted, number, spread
 from harness.settings import SPLITS
-from harness.store.ledger import STAGE_NAMES
+from harness.store.entries import STAGE_NAMES
 
-SPREAD = "Mean ± sample standard deviation over n seeds."
-BOLD = "Bold: the best mean, and all that paired tests (5%, Holm) do not show to be worse."
-INTERVALS = (
-    "Each 95% interval counts noise from seeds and from questions, and stands alone; verdicts use "
-    "Holm's correction over the table."
-)
+SPREAD = "Mean ± standard deviation over n seeds."
+BOLD = "Bold: not shown to be worse than the best."
+INTERVALS = "Intervals count seeds and questions. Verdicts are corrected over the table (Holm)."
 MORE_SEEDS = (
-    "More seeds: about how many would settle it if these figures hold, or with a + how many are "
-    "worth running before the questions limit it. Cannot: the questions limit it now."
+    "More seeds: about how many would settle it, or with a +, only narrow it; cannot: the "
+    "questions limit it."
 )
 
 
 def by_domain(findings: Findings, stage: str, metric: str) -> Table:
-    domains = [*findings.domains, None]
-    bold = {domain: leaders(findings, stage, metric, domain) for domain in domains}
+    shown, scored = findings.shown, findings.shown.arms(findings.arms)
+    domains = [*shown.domains(findings.domains), None]
+    best = {domain: leaders(findings, stage, metric, domain) for domain in domains}
+    # Bold on every cell of a column would tell nothing.
+    bold = {domain: set() if own.issuperset(scored) else own for domain, own in best.items()}
 
     def cells(arm: str) -> list[Cell]:
         return [_seeds(findings, arm)] + [
@@ -40,22 +39,22 @@ def by_domain(findings: Findings, stage: str, metric: str) -> Table:
             for d in domains
         ]
 
+    caption = [
+        SPREAD,
+        f"The mean is over all {len(findings.domains)} domains."
+        * bool(findings.manifest.report.domains),
+        "Each column's model was trained on the other domains."
+        * (findings.by_fold is not findings),
+        BOLD * any(bold.values()),
+        "The arms' seeds differ, so compare them by their differences." * findings.is_uneven,
+        wording.language_note(findings),
+    ]
     return arm_table(
         findings,
         f"{stage}_{metric}",
         wording.sentence_case(wording.measure(findings, stage, metric)),
-        [
-            SPREAD,
-            "Domains weigh equally in the mean.",
-            "Each column is the score of a model that was trained on the other domains."
-            * (findings.by_fold is not findings),
-            BOLD * any(bold.values()),
-            "The arms' seeds differ, so compare them by their differences." * findings.is_uneven,
-            wording.selection_rule(findings),
-            wording.leak_note(findings),
-            wording.language_note(findings),
-        ],
-        ["n", *findings.domains, "mean"],
+        caption,
+        ["n", *(shown(domain) for domain in domains if domain is not None), "mean"],
         cells,
     )
 
@@ -69,33 +68,41 @@ def differences(findings: Findings) -> Table | None:
         evidence, conclusion = judgement_cells(found)
         shares = [number(chance, ".0%") for chance in chances]
         runs = Cell(found.runs, {"": len(found.seeds or found.only_a) or 1})
-        return [*[Cell(found.b)] * len(against), runs, *evidence, *shares, *conclusion]
+        return [
+            *[Cell(findings.shown(found.b))] * len(against),
+            runs,
+            *evidence,
+            *shares,
+            *conclusion,
+        ]
 
     against, about = ["against"] * (len(findings.references) > 1), defaultdict(list)
     for arm, found in findings.comparisons.items():
         for note in found.notes:
-            about[note].append(arm)
+            about[note].append(findings.shown(arm))
     notes = [
         note if len(arms) == len(findings.comparisons) else f"For {wording.listing(arms)}: {note}"
         for note, arms in about.items()
     ]
     are_paired = all(found.test == "paired" for found in findings.comparisons.values())
-    return table_of_arms(
+    over = f"{'Paired over' if are_paired else 'Over'} n seeds. {INTERVALS}"
+    margin = f"Equivalent: surely within {findings.manifest.margin:g} F1."
+    table = table_of_arms(
         findings,
         "differences",
-        f"Difference from {findings.reference} in {wording.measure(findings)}",
+        f"Difference from {findings.shown(findings.reference)} in {wording.measure(findings)}",
         [
-            f"{'Paired over' if are_paired else 'Over'} n seeds. {INTERVALS}",
-            f"Equivalent: surely within {findings.manifest.margin:g} F1.",
-            "Wins: how often a run beats a run of the reference.",
-            "From seeds: their share of the variance.",
+            over,
+            margin,
+            "Wins: how often a run beats the reference's. From seeds: their share of the variance.",
             MORE_SEEDS,
-            wording.selection_rule(findings),
             *notes[:8],
         ],
         [*against, "n", *EVIDENCE, "wins", "from seeds", *CONCLUSION],
         [(found.a, cells(found)) for found in findings.comparisons.values()],
+        f"{over} {margin}",
     )
+    return replace(table, details=("p", "wins", "from seeds", "more seeds"))
 
 
 def noise(findings: Findings) -> Table | None:
@@ -111,7 +118,7 @@ def noise(findings: Findings) -> Table | None:
     return arm_table(
         findings,
         "noise",
-        f"Where the variance of each difference from {findings.reference} comes from",
+        f"The sources of noise in each difference from {findings.shown(findings.reference)}",
         [
             "Seeds shrink the first two shares, and repeats only the second.",
             "Buy more: what narrows the interval most, for the time that these runs took.",
@@ -176,7 +183,6 @@ def stages(findings: Findings) -> Table:
             SPREAD,
             f"Pooled: the {STAGE_NAMES[findings.stage]} mean over questions; the other columns are "
             "means over domains.",
-            wording.selection_rule(findings),
         ],
         [
             "n",
@@ -201,7 +207,11 @@ def robustness(findings: Findings) -> Table:
             _seeds(findings, arm),
             *(spread(findings.by_seed(arm, None, split).values()) for split in splits),
             *[gap] * has_gap,
-            *([Cell(worst), spread(domains[worst].values())] if worst else [MISSING] * 2),
+            *(
+                [Cell(findings.shown(worst)), spread(domains[worst].values())]
+                if worst
+                else [MISSING] * 2
+            ),
         ]
 
     return arm_table(
@@ -212,7 +222,6 @@ def robustness(findings: Findings) -> Table:
             SPREAD,
             f"Gap: id_val minus {findings.split}." * has_gap,
             f"The worst domain is that of {findings.split} with the lowest mean.",
-            wording.selection_rule(findings),
         ],
         ["n", *splits, *["gap"] * has_gap, "worst domain", "its F1"],
         cells,
@@ -220,19 +229,20 @@ def robustness(findings: Findings) -> Table:
 
 
 def ensembles(findings: Findings) -> Table | None:
-    arms = [arm for arm in findings.arms if len(findings.by_domain(arm)) >= FEWEST_VOTERS]
-    if not (findings.manifest.ensemble and arms):
+    if not (arms := voting_arms(findings)):
         return None
+    votes = {arm: ensemble_f1(findings, arm) or {} for arm in arms}
+    domains = findings.shown.domains(findings.domains)
 
     def cells(arm: str) -> list[Cell]:
-        runs, voted = findings.scored(arm), ensemble_f1(findings, arm)
+        runs, voted = findings.scored(arm), votes[arm]
         own = (run.stages[run.stages.as_answered(findings.stage, findings.split)] for run in runs)
         alone = fmean(fmean(s.f1 for s in record.metadata.domains.values()) for record in own)
-        mean = fmean(voted.values())
+        mean = fmean(voted.values()) if voted else None
         return [
             number(len(findings.by_domain(arm)), ".0f"),
-            *(number(voted.get(domain)) for domain in findings.domains),
-            *(number(mean), number(alone), number(mean - alone, "+.1f")),
+            *(number(voted.get(domain)) for domain in domains),
+            *(number(mean), number(alone), number(mean and mean - alone, "+.1f")),
             number(sum(run.seconds - run.stages.further_seconds for run in runs), ",.0f"),
         ]
 
@@ -245,9 +255,10 @@ def ensembles(findings: Findings) -> Table | None:
             "to use as one model. An arm has only one ensemble, so there is no interval.",
             "Only each run's first repeat counts here."
             * any(findings.runs[arm][0].repeats > 1 for arm in arms),
-            wording.selection_rule(findings),
+            "Published runs have no answers to vote with: `harness run --weights` makes them."
+            * (not all(votes.values())),
         ],
-        ["n", *findings.domains, "mean", "one model", "gain", "seconds"],
+        ["n", *map(findings.shown, domains), "mean", "one model", "gain", "seconds"],
         cells,
         arms,
     )

@@ -1,41 +1,24 @@
 """The headline table and the verdicts, for a terminal or a pipe."""
 
-from dataclasses import replace
-
 from rich import box
 from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table as Grid
 from rich.text import Text
 
-from harness.analysis.findings import Findings
-from harness.analysis.results import Results
-from harness.report import tables, verdict, wording
-from harness.report.table import Cell, Table, number, one_line
+from harness.report.current import Summary
+from harness.report.table import Cell, Table, one_line
 
 _GUTTER = 2
 
 
-def print_summary(results: Results, console: Console) -> None:
-    findings = Findings(results)
-    if findings.arms:
-        print_table(tables.by_domain(findings, findings.stage, "f1"), console)
-    if full := tables.differences(findings):
-        rows = [
-            [
-                Cell(arm),
-                number(found.difference, "+.1f"),
-                Cell(wording.interval(found), {"": None}),
-                Cell(": ".join(filter(None, (found.verdict, wording.remedy(found))))),
-            ]
-            for arm, found in findings.comparisons.items()
-        ]
-        columns = ["arm", "Δ F1", "95% interval", "verdict"]
-        brief = replace(full, caption=tables.INTERVALS, columns=columns, rows=rows, constants={})
-        print_table(brief, console)
-    headline, details = verdict.answer(findings)
-    console.print(Text(one_line(headline), style="bold"))
-    for line in (*details, *wording.caveats(findings)):
+def print_summary(summary: Summary, console: Console) -> None:
+    for table in summary.tables:
+        print_table(table, console)
+    if summary.tables:
+        console.print(Text(one_line(summary.setup), style="dim"))
+    console.print(Text(one_line(summary.answer), style="bold"))
+    for line in summary.lines:
         console.print(Text(one_line(line)))
 
 
@@ -60,7 +43,7 @@ def print_table(table: Table, console: Console) -> None:
         for row in zip(*(columns[place][1:] for place in block), strict=True):
             grid.add_row(*row)
         console.print(grid)
-    caption = table.full_caption.replace("Bold:", "Starred:") if star else table.full_caption
+    caption = table.caption.replace("Bold:", "Starred:") if star else table.caption
     console.print(Text(one_line(caption), style="dim"))
     console.print()
 

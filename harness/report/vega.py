@@ -4,16 +4,19 @@ Names from a study go into data values, scale domains and titles only. In a fiel
 expression, Vega would interpret them.
 """
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from itertools import cycle
 from pathlib import Path
+from textwrap import wrap
 from typing import Any
 
 import vl_convert
 
 from harness.report.table import one_line
+from harness.report.wording import in_words
 from harness.store.files import replacing, write_text
 from harness.store.records import content_key
 
@@ -27,16 +30,18 @@ PALETTE = (BLUE, "#e69f00", GREEN, "#cc79a7", RED, "#56b4e9", "#7b52ab", "#8c6d3
 SIGNATURE = "<!-- robustqa-harness "
 _LABELS = {"labelFontSize": 12, "labelColor": INK, "titleFontSize": 12, "titleColor": GREY}
 _LABELS |= {"titleFontWeight": "normal", "labelLimit": 360}
+_COLUMN = 230
+"""A plot's width in a PDF. With its labels, it fills one of two columns at about 8 points."""
 _THEME = {
     "font": "Liberation Sans, Arial, sans-serif",
-    "aria": False,
     "view": {"stroke": None},
-    "axis": _LABELS | {"gridColor": FAINT, "domainColor": GREY, "tickColor": GREY},
+    "mark": {"aria": False},
+    "axis": _LABELS | {"aria": False, "gridColor": FAINT, "domainColor": GREY, "tickColor": GREY},
     "axisQuantitative": {"tickCount": 6},
     "axisDiscrete": {"ticks": False, "domain": False, "labelPadding": 6},
-    "legend": _LABELS | {"orient": "bottom", "title": None, "symbolOpacity": 1},
+    "legend": _LABELS | {"aria": False, "orient": "bottom", "title": None, "symbolOpacity": 1},
     "header": _LABELS | {"title": None, "labelFontWeight": "bold", "labelLimit": 260},
-    "title": {"fontSize": 12, "color": INK},
+    "title": {"aria": False, "fontSize": 12, "color": INK},
 }
 
 
@@ -50,7 +55,7 @@ class Figure:
 
 
 def draw(figure: Figure, folder: Path) -> str:
-    """Write the figure as SVG and PDF, and return the SVG.
+    """Write the figure as SVG for a page and as PDF for a paper's column, and return the SVG.
 
     Starting the renderer takes most of a small report's time, so the SVG names the specification
     that it was drawn from, and is kept while that stays the same.
@@ -60,11 +65,34 @@ def draw(figure: Figure, folder: Path) -> str:
     path, pdf = folder / f"{figure.name}.svg", folder / f"{figure.name}.pdf"
     if path.exists() and pdf.exists() and (kept := path.read_bytes()).endswith(stamp.encode()):
         return kept.decode()
-    svg = vl_convert.vegalite_to_svg(spec, allowed_base_urls=[]) + stamp
+    svg, narrow = (
+        vl_convert.vegalite_to_svg(form, allowed_base_urls=[]) for form in (spec, _narrow(spec))
+    )
     with replacing(pdf) as draft:
-        draft.write_bytes(vl_convert.svg_to_pdf(svg))
-    write_text(path, svg)
-    return svg
+        draft.write_bytes(vl_convert.svg_to_pdf(narrow))
+    # A browser shows an element's title on hover.
+    svg = re.sub(r'(<path aria-label="([^"]*)"[^>]*)/>', r"\1><title>\2</title></path>", svg)
+    write_text(path, svg + stamp)
+    return svg + stamp
+
+
+def _narrow(spec: Any) -> Any:
+    """With its panels one below another, and the values of its `usermeta` in force."""
+    if isinstance(spec, list):
+        return list(map(_narrow, spec))
+    if not isinstance(spec, dict):
+        return spec
+    own = {
+        "vconcat" if key == "hconcat" else key: value if key == "data" else _narrow(value)
+        for key, value in spec.items()
+    }
+    if "columns" in own:
+        own["columns"] = 1
+    if isinstance(own.get("width"), int):
+        own["width"] = min(own["width"], _COLUMN)
+    if "field" in own and own.get("title"):
+        own["title"] = wrap(in_words(own["title"]), 36)
+    return own | own.pop("usermeta", {})
 
 
 def _tidy(value: object) -> Any:
@@ -84,6 +112,11 @@ def data(rows: Iterable[dict[str, object]]) -> Spec:
 
 def mark(kind: str, encoding: Spec, **style: object) -> Spec:
     return {"mark": {"type": kind, **style}, "encoding": encoding}
+
+
+def named(kind: str, encoding: Spec, **style: object) -> Spec:
+    """A mark that shows its row's `tip` on hover."""
+    return mark(kind, encoding | {"description": {"field": "tip"}}, aria=True, **style)
 
 
 def only(flag: str, layer: Spec) -> Spec:
@@ -123,7 +156,7 @@ def facets(
 
 
 def heat(x: Spec, y: Spec, span: tuple[float, float], form: str, size: tuple[int, int]) -> Spec:
-    """Cells shaded and labelled by their `value`."""
+    """Cells shaded and labelled by their `value`, and named by their `tip`."""
     shade = amount("value", domain=span, range=["#f3f7fb", "#0b4f86"], interpolate="rgb")
     dark = {"field": "value", "gt": span[0] + 0.55 * (span[1] - span[0])}
     label = {
@@ -135,7 +168,7 @@ def heat(x: Spec, y: Spec, span: tuple[float, float], form: str, size: tuple[int
         "height": size[1] * len(y["scale"]["domain"]),
         "encoding": {"x": x, "y": y},
         "layer": [
-            mark("rect", {"color": shade | {"legend": None}}, stroke="white", strokeWidth=2),
+            named("rect", {"color": shade | {"legend": None}}, stroke="white", strokeWidth=2),
             mark("text", label, fontSize=12),
         ],
     }

@@ -10,7 +10,7 @@ from harness.errors import InputError
 from harness.report import wording
 from harness.report.table import formatted, one_line
 from harness.report.wording import count, listing
-from harness.store.ledger import STAGE_NAMES
+from harness.store.entries import STAGE_NAMES
 
 
 def describe(
@@ -96,7 +96,7 @@ def sentence(found: Comparison, margin: float) -> str:
 
 def answer(findings: Findings) -> tuple[str, list[str]]:
     """The study's outcome in a sentence, and the sentences that fill it in."""
-    reference, measure = findings.reference, wording.measure(findings)
+    reference, measure = findings.shown(findings.reference), wording.measure(findings)
     if not findings.arms:
         return f"No run has a score on {findings.split} yet.", []
     if not set(findings.references) & set(findings.arms):
@@ -106,12 +106,13 @@ def answer(findings: Findings) -> tuple[str, list[str]]:
     # A grid that holds the reference is a question about its other points.
     found = found or list(findings.comparisons.values())
     apart = [
-        f"{arm} is not compared with {reference}: {why}" for arm, why in findings.obstacles.items()
+        f"{findings.shown(arm)} is not compared with {reference}: {why}"
+        for arm, why in findings.obstacles.items()
     ]
     if flat := [trial.family for trial in findings.results.trial_entries if not trial.matters]:
         apart.append(
-            f"No searched setting was seen to matter beyond noise in {listing(flat)}, so other "
-            "values may do as well as the winner's."
+            "No searched setting was seen to matter beyond noise in "
+            f"{listing(map(findings.shown, flat))}, so other values may do as well as the winner's."
         )
     if not found:
         return f"There is no arm to compare with {reference}.", apart
@@ -123,7 +124,9 @@ def answer(findings: Findings) -> tuple[str, list[str]]:
     }
 
     def named(comparisons: list[Comparison]) -> str:
-        return listing(f"{rows[c]} ({formatted(c.difference)})" for c in comparisons)
+        return listing(
+            f"{findings.shown(rows[c])} ({formatted(c.difference)})" for c in comparisons
+        )
 
     if better := groups.pop("better"):
         headline = f"{named(better)} beat{'s' * (len(better) == 1)} {reference} in {measure}."
@@ -142,7 +145,7 @@ def answer(findings: Findings) -> tuple[str, list[str]]:
         if group
     ]
     misses_zero = (c for c in groups["undecided"] if c.low and c.high and c.low * c.high > 0)
-    if lone := [c.a for c in misses_zero if c.finished]:
+    if lone := [findings.shown(c.a) for c in misses_zero if c.finished]:
         details.append(
             f"Judged alone, {listing(lone)} would differ from {reference}, but not after Holm's "
             f"correction for {count(len(findings.comparisons), 'comparison')}."
@@ -157,9 +160,9 @@ def _stops(findings: Findings) -> list[str]:
         if c.verdict != "undecided" or not c.finished or c.is_open or not 1 < len(c.seeds) <= most:
             continue
         if len(c.seeds) == most:
-            reasons[f"Undecided at the limit of {most} seeds"].append(c.a)
+            reasons[f"Undecided at the limit of {most} seeds"].append(findings.shown(c.a))
         else:
             why = f"{most} seeds" if c.more_seeds else "these test questions"
-            stopped = f"{c.a} ({len(c.seeds)} seeds)"
+            stopped = f"{findings.shown(c.a)} ({len(c.seeds)} seeds)"
             reasons[f"Stopped early, as {why} are too few to settle it"].append(stopped)
     return [f"{reason}: {listing(arms)}." for reason, arms in reasons.items()]

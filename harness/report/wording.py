@@ -1,5 +1,6 @@
 """Phrases that tables, the page and the terminal share."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
@@ -8,9 +9,14 @@ from harness.analysis.findings import Findings
 from harness.model.languages import scoring_rules
 from harness.report.table import formatted
 from harness.store import roles
-from harness.store.ledger import STAGE_NAMES
+from harness.store.entries import STAGE_NAMES
 
 SYNTHETIC = "The data is synthetic: these scores show the harness at work, not how methods rank."
+_SPLITS = {
+    "id_val": "the in-domain validation set",
+    "ood_val": "the out-of-domain validation set",
+    "ood_test": "the out-of-domain test set",
+}
 _CHECKPOINTS = {
     "train": ("training checkpoints", "id_val"),
     "adapt": ("fine-tuning steps", "ood_val"),
@@ -33,6 +39,11 @@ def measure(findings: Findings, stage: str | None = None, metric: str = "f1") ->
     when = "" if findings.is_outside else f"{STAGE_NAMES[stage or findings.stage]} "
     where = findings.split if findings.by_fold is findings else "the held-out domain"
     return f"{when}{metric.upper()} on {where if findings.split == 'ood_test' else findings.split}"
+
+
+def in_words(text: str) -> str:
+    """With the splits called as a paper would call them."""
+    return re.sub(rf"(?<= on )({'|'.join(_SPLITS)})\b", lambda split: _SPLITS[split[0]], text)
 
 
 def sentence_case(text: str) -> str:
@@ -142,11 +153,14 @@ def caveats(findings: Findings) -> list[str]:
     waiting = [arm for arm, runs in findings.runs.items() if not runs]
     unfinished = statuses["pending"] + statuses["running"]
     lost = sum(e.status == "failed" and e.trial is not None for e in findings.results.entries)
+    shown = set(findings.shown.arms(findings.runs))
+    hidden = [arm for arm in findings.runs if arm not in shown]
     notes = [
         findings.manifest.note,
         findings.manifest.synthetic and SYNTHETIC,
         *findings.manifest.caveats,
         language_note(findings),
+        hidden and f"report.arms hides {listing(hidden)}, which still count in Holm's correction.",
         *_mixed_code(findings),
         *_single_types(findings),
         unfinished

@@ -11,7 +11,7 @@ from harness.model.languages import languages_of
 from harness.settings import SCORED_SPLITS, Settings
 from harness.stages.keys import OMITTED
 from harness.store import roles
-from harness.store.ledger import Status
+from harness.store.entries import Status
 from harness.store.metadata import (
     DomainCounts,
     EncoderMetadata,
@@ -28,7 +28,7 @@ from harness.training.adaptation import finetune_recipe
 from harness.training.sampler import count_steps
 from harness.training.trainer import CurveRow
 
-_PATHS = ("data", "model", "question_types.trec", "question_types.model")
+PATHS = ("data", "model", "question_types.trec", "question_types.model")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,6 +104,14 @@ class Inputs(Splits):
         }
         return {name: part for name, part in parts.items() if part}
 
+    def origins(self) -> dict[str, object]:
+        """As `digests`, without those of the model's copy, which names transformers' version."""
+        return {
+            "encoder": self.encoder.metadata.revision,
+            "questions": {split: record.digest for split, record in self.questions.items()},
+            "typing": self.typing and self.typing.origins(),
+        }
+
     def stages(self) -> roles.RunStages:
         model: dict[str, Record[Metadata] | None] = {
             roles.ENCODER: self.encoder,
@@ -154,6 +162,8 @@ class RunSpec:
     """The digests of weights that a plug-in names, without saying that it depends on them."""
     kernels: Kernels = PLAIN
     """The most that it can use. They are in no key, as the model of the GPU is in none."""
+    published_as: str | None = None
+    """Its `config_id` in the published copy that the study goes on from."""
 
     def within(self, kernels: Kernels) -> "RunSpec":
         """With only those of its kernels that the study has chosen."""
@@ -261,27 +271,31 @@ class RunSpec:
     @cached_property
     def labels(self) -> dict[str, object]:
         """`values` for people to read. Results get published, so they name no user's folders."""
-        paths = {name: short_path(self.values[name]) for name in _PATHS}
+        paths = {name: short_path(self.values[name]) for name in PATHS}
         return self.values | paths | {"data": self.inputs.label(self.settings)}
 
     @cached_property
     def config_id(self) -> str:
         """The same for configurations that come to the same thing, wherever their files lie."""
-        return self._identity(self.inputs.digests())
+        return self.published_as or self._identity(self.inputs.digests(), "search_id")
+
+    @cached_property
+    def origin(self) -> str:
+        return self._identity(self.inputs.origins(), "origin")
 
     @cached_property
     def search_id(self) -> str:
         """As `config_id`, but blind to the test split, which a search never sees."""
-        return self._identity(self.inputs.digests(with_test=False), "keep_leaks")
+        return self._identity(self.inputs.digests(with_test=False), "search_id", "keep_leaks")
 
-    def _identity(self, inputs: dict[str, object], *ignored: str) -> str:
+    def _identity(self, inputs: dict[str, object], teachers_by: str, *ignored: str) -> str:
         values = {
             name: value
             for name, value in self.values.items()
-            if name not in (*_PATHS, *ignored) and value != OMITTED.get(name, ...)
+            if name not in (*PATHS, *ignored) and value != OMITTED.get(name, ...)
         }
         needs = {name: record.digest for name, record in self.files.items()}
-        needs |= {name: spec.search_id for name, spec in self.arms.items()}
+        needs |= {name: getattr(spec, teachers_by) for name, spec in self.arms.items()}
         return content_key([values, inputs | ({"dependencies": needs} if needs else {})])[:12]
 
 

@@ -11,7 +11,7 @@ from harness.settings import Settings
 from harness.stages.context import RunContext
 from harness.stages.run_spec import Inputs, RunSpec
 from harness.store import roles
-from harness.store.ledger import StagesField
+from harness.store.entries import StagesField
 from harness.store.metadata import Metadata
 from harness.store.records import Record
 from harness.store.store import Store

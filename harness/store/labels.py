@@ -1,6 +1,6 @@
-"""How a grid's point stands in an arm's name."""
+"""Settings as text: in an arm's name, and for people to read."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 
 def point_label(values: Mapping[str, object]) -> str:
@@ -16,3 +16,11 @@ def _spelt(value: object) -> str:
     if isinstance(value, list | dict):
         return "+".join(map(_spelt, value.values() if isinstance(value, dict) else value))
     return str(value)
+
+
+def settings_text(values: Mapping[str, object], shown: Callable[[str], str] = str) -> str:
+    return ", ".join(f"{shown(name)}={value_text(value)}" for name, value in values.items())
+
+
+def value_text(value: object) -> str:
+    return f"{value:.3g}" if isinstance(value, float) else _spelt(value)

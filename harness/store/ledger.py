@@ -4,188 +4,36 @@ study.json       the manifest
 ledger.jsonl     a line whenever a run or a search trial changes; the last one counts
 progress.json    how far the running runs are
 logs/            each run's output
+published/       a published copy's manifest, ledger and scores, which need no store
 """
 
 import fcntl
+import lzma
 import os
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from filelock import FileLock, Timeout
 from pydantic import (
-    AfterValidator,
-    BaseModel,
     Field,
-    GetPydanticSchema,
     TypeAdapter,
     ValidationError,
 )
 
 from harness.errors import InputError
+from harness.store.entries import Entry, Manifest, Progress, RunEntry, TrialEntry
 from harness.store.files import write_text
-from harness.store.history import FIRST_SEEDS, History
-from harness.store.records import FORMAT, Record, content_key
-from harness.store.roles import Evaluation, RunStages
+from harness.store.records import FORMAT, content_key
 
-Status = Literal["pending", "running", "done", "diverged", "pruned", "failed"]
-SCORED = ("done", "diverged")
-"""The statuses of runs that count in a mean."""
-STAGE_NAMES = {"zero_shot": "zero-shot", "adapted": "adapted"}
-StagesField = Annotated[
-    RunStages,
-    GetPydanticSchema(lambda _, schema_of: schema_of(dict[str, Record])),  # type: ignore[type-arg]
-    AfterValidator(RunStages),
-]
-
-
-class ArmInfo(BaseModel, frozen=True):
-    name: str
-    """As results show it: `kl`, `kl[lambda_adv=0.1]` or `kl+no-friend`."""
-    family: str
-    """The name without its grid point, but with its condition."""
-    point: dict[str, object] = {}
-    """Its grid values, by dotted setting. One point of a family is chosen."""
-    condition: dict[str, object] = {}
-    """Its values of the grids over `CONDITIONS`."""
-    given_name: str | None = None
-    """With a condition: its name in the study."""
-    base: str | None = None
-    """In an ablation, the family that it changes. The base names itself."""
-    changes: tuple[str, ...] = ()
-    searched: bool = False
-
-    @property
-    def stem(self) -> str:
-        return self.given_name or self.family
-
-    def meets(self, other: "ArmInfo") -> bool:
-        """Whether the two can be compared. An arm without a condition meets all of its values."""
-        return all(other.condition.get(name, v) == v for name, v in self.condition.items())
-
-
-class Manifest(BaseModel, frozen=True):
-    format: int = FORMAT
-    name: str
-    question: str | None = None
-    note: str | None = None
-    store: str
-    """A URI, or a path relative to the output folder."""
-    arms: tuple[ArmInfo, ...]
-    """In the study's order. A search's trials are not listed."""
-    reference: str
-    """An arm's name, or a grid's family."""
-    seeds: tuple[int, ...]
-    max_seeds: int | None = None
-    """Set if arms get `seeds` one by one, until they are decided."""
-    selection_stage: Evaluation
-    selection_split: str
-    """With `selection_stage`: what grid points and search winners are chosen on."""
-    reported_split: str
-    reported_stage: Evaluation | None = None
-    """What tables lead with, if not `selection_stage`."""
-    margin: float
-    """Arms that surely differ by less F1 than this count as equivalent."""
-    ensemble: bool = False
-    synthetic: bool = False
-    wandb: dict[str, str | None] | None = None
-    study: dict[str, object] = {}
-    """The study file after overrides."""
-    versions: dict[str, str] = {}
-    hardware: dict[str, str] = {}
-    caveats: tuple[str, ...] = ()
-    """What was noted before training, and a reader of the results should know too."""
-    kept: dict[str, list[str]] = {}
-    """By arm, the digests of the changed code under which the user kept its earlier results."""
-    history: dict[str, History] = {}
-    """By configuration, that of earlier commands."""
-
-    def history_after(self, entries: "Iterable[RunEntry]") -> dict[str, History]:
-        """`history`, with this study's looks. An arm's last one needs its runs to have ended."""
-        arms = defaultdict(list)
-        for entry in (entry for entry in entries if entry.trial is None):
-            arms[entry.arm, entry.config].append(entry)
-        history = {config: own for config, own in self.history.items() if own.is_judged}
-        earlier, searched = list(history.values()), {a.name for a in self.arms if a.searched}
-        for (arm, config), runs in arms.items():
-            repeats = runs[0].repeats
-            retests = sum(
-                h.arm == arm and (h.repeats != repeats or arm in searched) for h in earlier
-            )
-            new = History(arm=arm, repeats=repeats, max_seeds=self.max_seeds, retests=retests)
-            own = history.get(config, new).on(self.seeds)
-            count = sum(run.status in SCORED for run in runs)
-            if self.max_seeds:
-                own = own.then(*range(max(FIRST_SEEDS, own.fixed_seeds), count))
-            if count and not any(run.status in ("pending", "running") for run in runs):
-                fixed = max(own.fixed_seeds, 0 if self.max_seeds else count)
-                own = own.then(count).model_copy(update={"fixed_seeds": fixed})
-            history[config] = own
-        return history
-
-
-class RunEntry(BaseModel, frozen=True):
-    entry: Literal["run"] = "run"
-    run: str
-    arm: str
-    family: str
-    config: str
-    """Hashes the settings, the data and the model."""
-    seed: int
-    method: str
-    trial: int | None = None
-    """Set when the run served a search. Its arm is then named like `kl[trial=3]`."""
-    settings: dict[str, object]
-    """Every setting, by dotted name."""
-    status: Status = "pending"
-    reused: bool = False
-    seconds: float = 0.0
-    error: str | None = None
-    stages: StagesField = Field(default_factory=RunStages)
-    fixed: tuple[Evaluation, ...] = ()
-    """The stages in which its answers are a constant, whatever the seed."""
-
-    @property
-    def is_outside(self) -> bool:
-        """Its answers come from a file of predictions."""
-        return bool(self.settings.get("predictions"))
-
-    @property
-    def repeats(self) -> int:
-        """How often its trained model is fine-tuned, if at all."""
-        asked = self.settings.get("adapt.repeats")
-        return asked if isinstance(asked, int) and self.settings["adapt.kind"] == "finetune" else 1
-
-
-class TrialEntry(BaseModel, frozen=True):
-    entry: Literal["trial"] = "trial"
-    family: str
-    """The searched arm."""
-    trial: int
-    state: Literal["running", "complete", "pruned", "incomplete"]
-    value: float | None
-    """The mean objective, once every seed is in."""
-    scores: dict[int, float]
-    """The objective by seed, so far."""
-    params: dict[str, object]
-    winner: bool = False
-    estimate: float | None = None
-    """For a winner that a model named: its mean by that model."""
-    matters: bool = True
-    """With `estimate`: whether any setting was seen to matter beyond noise."""
-
-
-class Progress(BaseModel, frozen=True):
-    running: dict[str, tuple[str, float]] = {}
-    """By run: what it is doing, and the share of its work that is done."""
-    seconds_left: float | None = None
-
-
-Entry = RunEntry | TrialEntry
+PUBLISHED, JOURNAL = "published", "search.journal"
 _ENTRY: TypeAdapter[Entry] = TypeAdapter(Annotated[Entry, Field(discriminator="entry")])
+
+
+def as_lines(entries: Iterable[Entry]) -> str:
+    return "".join(entry.model_dump_json() + "\n" for entry in entries)
 
 
 class Ledger:
@@ -193,8 +41,26 @@ class Ledger:
         self.folder = Path(folder)
         self._lines = self.folder / "ledger.jsonl"
 
+    @property
+    def published(self) -> Path | None:
+        """The folder of its published rows, if it is a published copy or began as one."""
+        folder = self.folder / PUBLISHED
+        return folder if (folder / "study.json").exists() else None
+
+    @property
+    def is_published(self) -> bool:
+        """It is a published copy, in which no command has run."""
+        return bool(self.published) and not (self.folder / "study.json").exists()
+
+    @property
+    def files(self) -> tuple[Path, Path]:
+        """Those of its manifest and its entries."""
+        folder = self.folder / PUBLISHED if self.is_published else self.folder
+        packed = folder / "ledger.jsonl.xz"
+        return folder / "study.json", packed if packed.exists() else self._lines
+
     def manifest(self) -> Manifest:
-        path = self.folder / "study.json"
+        path, _ = self.files
         if not path.is_file():
             raise InputError(
                 f"{self.folder} is not a study's output folder, such as runs/NAME: it has no "
@@ -208,22 +74,28 @@ class Ledger:
             raise InputError(f"{path} is from a later release. Upgrade robustqa-harness.")
         return manifest
 
-    def store_uri(self) -> str:
-        store = self.manifest().store
+    def store_uri(self) -> str | None:
+        if not (store := self.manifest().store):
+            return None
         return store if "://" in store else os.path.normpath(self.folder.resolve() / store)
 
     def entries(self) -> tuple[list[RunEntry], list[TrialEntry]]:
         """The latest state of each run and trial."""
         runs: dict[str, RunEntry] = {}
         trials: dict[tuple[str, int], TrialEntry] = {}
-        text = self._lines.read_bytes() if self._lines.exists() else b""
+        _, path = self.files
+        text = path.read_bytes() if path.exists() else b""
+        try:
+            text = lzma.decompress(text) if path.suffix == ".xz" else text
+        except lzma.LZMAError:
+            raise InputError(f"{path} is damaged. Fetch the published copy again.") from None
         # Whatever follows the last newline is still being written, or was cut short by a crash.
         for number, line in enumerate(text.split(b"\n")[:-1], 1):
             try:
                 entry = _ENTRY.validate_json(line)
             except ValidationError:
                 raise InputError(
-                    f"{self._lines}, line {number}, is damaged. `harness run` writes it again."
+                    f"{path}, line {number}, is damaged. `harness run` writes it again."
                 ) from None
             if isinstance(entry, RunEntry):
                 runs[entry.run] = entry
@@ -232,7 +104,7 @@ class Ledger:
         return list(runs.values()), list(trials.values())
 
     def begin(self, manifest: Manifest, entries: Iterable[Entry]) -> None:
-        write_text(self._lines, "".join(entry.model_dump_json() + "\n" for entry in entries))
+        write_text(self._lines, as_lines(entries))
         self.write_manifest(manifest)
 
     def write_manifest(self, manifest: Manifest) -> None:
@@ -241,6 +113,13 @@ class Ledger:
     def append(self, entry: Entry) -> None:
         with self._lines.open("a", encoding="utf-8") as stream:
             stream.write(entry.model_dump_json() + "\n")
+
+    def journal(self) -> bytes | None:
+        """That of its searches, which may be the published one."""
+        own, packed = self.folder / JOURNAL, self.folder / PUBLISHED / f"{JOURNAL}.xz"
+        if own.exists():
+            return own.read_bytes()
+        return lzma.decompress(packed.read_bytes()) if packed.exists() else None
 
     def log_path(self, run: str) -> Path:
         """`logs/ARM-seed0.log`. An arm's name that is no good file name gets a hash."""

@@ -15,8 +15,8 @@ from harness.errors import InputError, unknown
 from harness.methods.plugins import Plugin
 from harness.methods.registry import methods
 from harness.settings import CONDITIONS, Settings
+from harness.store.entries import ArmInfo
 from harness.store.labels import point_label
-from harness.store.ledger import ArmInfo
 from harness.study.design import Design
 from harness.study.fields import settings_of
 from harness.study.space import INTERVALS, Config, Range, Space, flatten, known_settings, overlaid

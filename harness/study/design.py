@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, StrictInt, ValidationError, field_validator
 
 from harness.errors import InputError, unknown
+from harness.store.entries import Display
 from harness.store.history import MAX_SEQUENTIAL
 
 MAX_SEEDS = 10_000
@@ -144,6 +145,7 @@ class Design(Section):
     search: Search = Search()
     resources: Resources = Resources()
     wandb: Wandb | None = None
+    report: Display = Display()
     plugins: list[str] = Field(default=[], description="Python files that define methods.")
 
     @property

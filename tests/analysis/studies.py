@@ -4,7 +4,8 @@ import numpy as np
 import polars as pl
 
 from harness.analysis.results import load_results
-from harness.store.ledger import ArmInfo, Ledger, Manifest, RunEntry
+from harness.store.entries import ArmInfo, Manifest, RunEntry
+from harness.store.ledger import Ledger
 from harness.store.metadata import BY_KIND
 from harness.store.records import content_key
 from harness.store.store import Store

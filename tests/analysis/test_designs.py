@@ -6,7 +6,7 @@ from harness.analysis.effects import effects
 from harness.analysis.findings import Findings
 from harness.analysis.results import combine
 from harness.analysis.searches import importance
-from harness.store.ledger import TrialEntry
+from harness.store.entries import TrialEntry
 from tests.analysis.studies import Study
 
 

@@ -80,7 +80,8 @@ def test_a_change_of_the_model_holds_in_every_stage(change, finished, toy_files,
     scored = np.mean([domain.f1 for domain in stages["zero_shot/id_val"].metadata.domains.values()])
     assert scored == pytest.approx(max(stages["train"].metadata.val_f1.values()))
     trained, adapted = (
-        load_file(results.store.path(stages[r], "weights.safetensors")) for r in ("train", "adapt")
+        load_file(results.source.store.path(stages[r], "weights.safetensors"))
+        for r in ("train", "adapt")
     )
     moved = {name for name in trained if not torch.equal(trained[name], adapted[name])}
     assert 2 < len(moved) < 8  # The head's two, and what was added.

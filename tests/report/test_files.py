@@ -16,7 +16,7 @@ from markdown_it import MarkdownIt
 from harness.analysis.results import combine
 from harness.errors import InputError
 from harness.report.files import publish, write_report
-from harness.store.ledger import TrialEntry
+from harness.store.entries import TrialEntry
 from tests.analysis.studies import TYPES, Study, lifelike
 
 AWKWARD = ["<script>alert(1)</script>", "a_b & 5%", "x|y", "=1+1", "[x]*y* \\ \"q\" 'r' --{#~^$}"]

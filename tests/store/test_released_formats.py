@@ -26,7 +26,9 @@ def test_a_version_1_study_opens_and_reports(cli, tmp_path):
     assert_frame_equal(from_answers, expected.select(from_answers.columns), check_row_order=False)
     assert len(results.curves) and len(results.questions)
     for record in (record for entry in results.entries for record in entry.stages.values()):
-        assert results.store.find(record.kind, record.key) == record
-        assert all(results.store.path(record, f).is_file() for f in record.files if not is_bulky(f))
+        assert results.source.store.find(record.kind, record.key) == record
+        assert all(
+            results.source.store.path(record, f).is_file() for f in record.files if not is_bulky(f)
+        )
     journal = JournalStorage(JournalFileBackend("out/search.journal"))
     assert len(optuna.load_study(study_name=None, storage=journal).trials) == 2

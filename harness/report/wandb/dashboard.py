@@ -7,17 +7,22 @@ from wandb_workspaces.reports.v2 import interface as wr
 
 from harness.analysis.findings import Findings
 from harness.analysis.results import Results, curve_phases
+from harness.analysis.searches import is_number
 
 _BY_ARM: dict[str, Any] = {
-    "groupby": wr.Config("arm"),
+    "groupby": wr.Config("series"),
     "groupby_aggfunc": "mean",
     "groupby_rangefunc": "stddev",
 }
 
 
 def dashboard(results: Results, entity: str, project: str) -> Any:
-    """A workspace of the study's own runs, not yet saved. Bands are seeds' standard deviations."""
-    lambdas = {name for e in results.entries for name in e.settings if name.startswith("lambda_")}
+    """A workspace of the study as it stands, not yet saved. Bands are deviations over seeds."""
+    manifest = results.manifest
+    varied = [*(arm.point for arm in manifest.arms), *(t.params for t in results.trial_entries)]
+    numbers = {name for values in varied for name, value in values.items() if is_number(value)}
+    numbers |= {n for entry in results.entries for n in entry.settings if n.startswith("lambda_")}
+    scores = {manifest.selection_split: "objective", "out-of-domain F1": "ood/f1"}
     adapting = {phase for entry in results.entries for phase in curve_phases(entry)} - {"train"}
     sections: dict[str, list[wr.PanelTypes]] = {
         "Out-of-domain F1": [
@@ -28,10 +33,12 @@ def dashboard(results: Results, entity: str, project: str) -> Any:
                 for p in sorted(adapting)
             ),
         ],
+        "Differences": [wr.WeavePanelSummaryTable(table_name="tables/differences")],
         "By domain": [_bars(domain, f"ood/f1/{domain}") for domain in Findings(results).domains],
-        "Lambda against F1": [
-            wr.ScatterPlot(title=name, x=wr.Config(name), y=wr.SummaryMetric("ood/f1"))
-            for name in sorted(lambdas)
+        "F1 against settings": [
+            wr.ScatterPlot(title=f"{name}: {title}", x=wr.Config(name), y=wr.SummaryMetric(metric))
+            for name in sorted(numbers)
+            for title, metric in scores.items()
         ],
         "Training": [
             _lines("QA loss", "train/step", "train/qa"),
@@ -39,7 +46,7 @@ def dashboard(results: Results, entity: str, project: str) -> Any:
             _lines("Question-type discriminator's loss", "train/step", "train/type"),
         ],
     }
-    name = results.manifest.name
+    name = manifest.name
     # W&B refuses emoji in a workspace's name.
     title = f"OOD F1: {name.encode('ascii', 'replace').decode()}"
     return ws.Workspace(
@@ -54,7 +61,7 @@ def dashboard(results: Results, entity: str, project: str) -> Any:
         settings=ws.WorkspaceSettings(max_runs=50),
         runset_settings=ws.RunsetSettings(
             groupby=[ws.Config("arm")],
-            filters=ws.And(ws.Config("study") == name, ws.Config("search") == False),  # noqa: E712
+            filters=ws.And(ws.Config("study") == name, ws.Config("current") == True),  # noqa: E712
         ),
     )
 

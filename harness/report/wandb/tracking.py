@@ -8,12 +8,15 @@ from queue import Queue
 from textwrap import shorten
 from threading import Thread
 
-from harness.analysis.results import Results
+from harness.analysis.results import Results, open_source
+from harness.analysis.sources import Source
 from harness.errors import InputError
+from harness.report.wandb.destination import Destination
 from harness.report.wandb.project import Project, Row
 from harness.report.wording import count
-from harness.store.ledger import Ledger, Manifest, RunEntry
-from harness.store.store import Store
+from harness.store.entries import Manifest, RunEntry
+from harness.store.ledger import Ledger
+from harness.store.records import content_key
 
 
 class Tracker:
@@ -25,7 +28,7 @@ class Tracker:
 
     def __init__(self, manifest: Manifest, folder: Path, warn: Callable[[str], None]) -> None:
         self._project = (
-            Project(manifest, Path(folder), manifest.wandb, warn) if manifest.wandb else None
+            Project(Destination(manifest, folder, manifest.wandb, warn)) if manifest.wandb else None
         )
         self._folder, self._warn = folder, warn
         self._jobs: Queue[Callable[[Project], object] | None] = Queue()
@@ -37,7 +40,7 @@ class Tracker:
         self._submit(partial(Project.log, entry=entry, phase=stage, rows=list(rows)))
 
     def finish(self, entry: RunEntry) -> None:
-        self._submit(lambda project: project.finish(entry, self._store))
+        self._submit(lambda project: project.finish(entry, self._source))
 
     def close(self, results: Results) -> None:
         """Wait for the queue, then send the runs that W&B has not seen, and the tables."""
@@ -47,10 +50,11 @@ class Tracker:
             self._thread = None
         self._attempt(lambda project: project.catch_up(results))
         self._attempt(Project.abandon)
+        self._attempt(lambda project: project.to.online or self._warn(project.to.offline_advice))
 
     @cached_property
-    def _store(self) -> Store:
-        return Store(Ledger(self._folder).store_uri())
+    def _source(self) -> Source:
+        return open_source(Ledger(self._folder))
 
     def _submit(self, job: Callable[[Project], object]) -> None:
         if self._project is None or self._failed:
@@ -75,7 +79,7 @@ class Tracker:
             self._failed = True
             self._warn(
                 f"W&B logging stopped ({_brief(error)}). The study is unharmed, and "
-                f"`{self._project.command}` sends what is missing."
+                f"`{self._project.to.command}` sends what is missing."
             )
 
 
@@ -90,22 +94,21 @@ def upload(
     target = {"project": project or named.get("project"), "entity": entity or named.get("entity")}
     if not target["project"]:
         raise InputError("the study names no W&B project. Give one with --project.")
-    view = Project(results.manifest, results.folder, target, say)
-
-    import wandb
+    view = Destination(results.manifest, results.folder, target, say)
 
     from harness.report.wandb.dashboard import dashboard
 
     try:
-        sent = count(view.catch_up(results), "new run")
+        sent = count(Project(view).catch_up(results), "new run")
         if not view.online:
-            say(f"Logged {sent} offline, in {view.folder / 'wandb'}. The dashboard needs a login.")
+            say(f"Logged {sent}. {view.offline_advice}")
             return
         say(f"Sent {sent} to {view.name}.")
-        if not (url := view.recall("dashboard")):
-            owner = str(view.entity or wandb.Api().default_entity)
-            url = dashboard(results, owner, view.name).save().url
-            view.remember("dashboard", url)
+        workspace = dashboard(results, view.owner, view.name)
+        # One that has the same panels is kept, with the user's edits.
+        panels = [getattr(p, "title", "") for section in workspace.sections for p in section.panels]
+        if not (url := view.recall(name := f"dashboard {content_key([workspace.name, panels])}")):
+            view.remember(name, url := workspace.save().url)
         say(f"Dashboard: {url}")
     except InputError:
         raise
