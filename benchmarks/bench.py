@@ -10,7 +10,7 @@ import transformers
 
 from harness.doctor.timing import timed
 from harness.doctor.workload import ENCODERS, TINY, Workload, encoder_config
-from harness.model.hardware import DTYPES, detect
+from harness.model.hardware import DTYPES, FLASH, detect
 from harness.model.windows import Windows
 from harness.settings import Windowing
 
@@ -40,7 +40,7 @@ def arguments(description):
 
 def workload(model, windows=None):
     precision = HARDWARE.precision("auto")
-    kernels = HARDWARE.kernels(precision)[0]
+    kernels = HARDWARE.kernels(precision)[0] & FLASH
     device = torch.device(HARDWARE.device)
     return Workload(CONFIGS[model], device, precision, kernels, given_windows=windows)
 

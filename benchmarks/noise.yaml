@@ -6,7 +6,7 @@ data:
   ood_test: ../results/data/small/oodomain_test
 model: google/bert_uncased_L-2_H-128_A-2
 question_types: {trec: ../results/data/trec}
-seeds: 6
+seeds: 4
 train: {max_steps: 500, lr: 5e-4, warmup: 0.1, clip: 1.0}
 adapt: {epochs: 2, repeats: 3}
 arms:

@@ -3,7 +3,7 @@
     python -m benchmarks.steps --model tiny --data FOLDER --stacks baseline tuned course
 
 baseline, ...       any of our methods; NAME:recycled for MAML's recycled support
-uncompiled          on a GPU, baseline with `compile: false`
+graphs              on a GPU, baseline with `compile: true`
 tuned               transformers' Trainer with bf16, SDPA, dynamic padding and fused AdamW
 compiled, grouped   that, with torch.compile or with batches of windows of like length
 loop                what `tuned` has, in a bare loop
@@ -22,6 +22,7 @@ import torch
 from benchmarks import bench, peers
 from harness.doctor.peers import stock_step
 from harness.doctor.timing import in_turn
+from harness.model.hardware import COMPILED
 
 
 def full_supports(work, size):
@@ -45,8 +46,8 @@ def stack(name, work, warmup, steps, scratch):
         return peers.trainer_step(work, batches, scratch, compiled=name == "compiled")
     if name in ("loop", "course"):
         return stock_step(work, batches, tuned=name == "loop")
-    if name == "uncompiled":
-        return replace(work, kernels=replace(work.kernels, compiled=False)).trainer().step
+    if name == "graphs":
+        return replace(work, kernels=COMPILED).trainer().step
     method, _, support = name.partition(":")
     if not support:
         return work.trainer(method).step

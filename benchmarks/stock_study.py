@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import datasets
+import ray
 import torch
 import transformers
 from ray import tune
@@ -12,8 +13,8 @@ from torch.nn.functional import cross_entropy
 
 from benchmarks import peers, stock_qa
 from benchmarks.study import FOLDERS, LAMBDAS, LR, MODEL, RATES, SEEDS
-from harness.engine.ray_cluster import environment, local_ray, restore_home
-from harness.engine.resources import this_machine
+from harness.engine.private_ray import local_environment, restore_home
+from harness.engine.ray_cluster import kept_local
 from harness.methods.discriminators import classifier
 
 
@@ -72,7 +73,8 @@ def main(data, steps, epochs, scratch):
     )
     trainer.scratch = scratch
     grids = {"lambda_adv": LAMBDAS, "seed": SEEDS, "adapt_lr": RATES}
-    with local_ray(this_machine()), environment({"RAY_AIR_NEW_OUTPUT": "0"}):
+    with kept_local(local_environment(scratch) | {"RAY_AIR_NEW_OUTPUT": "0"}):
+        ray.init(include_dashboard=False, object_store_memory=200 << 20, log_to_driver=False)
         best = trainer.hyperparameter_search(
             hp_space=lambda _: {name: tune.grid_search(values) for name, values in grids.items()},
             compute_objective=lambda metrics: metrics["eval_f1"],

@@ -124,9 +124,7 @@ class Settings:
     max_answer_tokens: int = setting(30, "The longest answer.", ge=1)
     probes: bool = setting(False, "Train unused discriminators passively, and probe `h`.")
     precision: Precision = setting("auto", "auto: the fastest that the device has.")
-    compile: bool | None = setting(
-        None, "On a GPU: CUDA graphs and compiled layers. Unset: each where it is worth its cost."
-    )
+    compile: bool = setting(False, "On a GPU: CUDA graphs and compiled layers.")
     windows: Windowing = Windowing()
     train: Train = Train()
     adapt: Adapt = Adapt()

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from functools import cached_property
 from itertools import chain
 from statistics import fmean
-from typing import Self
+from typing import Any, Self
 
 from harness.analysis.folds import Pooled, pool
 from harness.analysis.naming import Naming
@@ -23,8 +23,6 @@ class Means:
     The stage defaults to the one that the tables lead with, and the split to the reported one.
     Under `holdout` an arm stands for all of its folds, unless `by_fold`.
     """
-
-    by_fold: Self
 
     def __init__(
         self,
@@ -46,10 +44,10 @@ class Means:
             raise unknown("stage", self.stage, STAGES)
         if self.split not in SPLITS:
             raise unknown("split", self.split, SPLITS)
-        self.by_fold = self
+        self._by_fold: Any = None
         arms = [Pooled(arm, [arm.name]) for arm in self.manifest.arms]
         if not by_fold and any("holdout" in arm.condition for arm in self.manifest.arms):
-            self.by_fold = type(self)(results, stage, split, by_fold=True)
+            self._by_fold = type(self)(results, stage, split, by_fold=True)
             arms = list(pool(self.manifest.arms, self.by_fold.best_points))
         self.infos = {arm.info.name: arm.info for arm in arms}
         self.shown = Naming(self.manifest.report, self.infos)
@@ -63,6 +61,11 @@ class Means:
         for arm in self.infos.values():
             self.families[arm.family].append(arm.name)
         self._scores: dict[tuple[str, str], dict[int, dict[str, DomainScore]]] = {}
+
+    @property
+    def by_fold(self) -> Self:
+        by_fold: Self = self._by_fold or self
+        return by_fold
 
     def folds(self, arm: str) -> list[list[RunEntry]]:
         """Its scored runs, fold by fold, on the seeds that every fold has. Most arms have one."""

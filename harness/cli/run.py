@@ -26,7 +26,7 @@ from harness.report.wandb.tracking import Tracker
 from harness.report.wording import count
 from harness.store.entries import SCORED, RunEntry
 from harness.store.ledger import JOURNAL, Ledger
-from harness.study.load import load_study
+from harness.study.load import Study, load_study
 
 
 def run(
@@ -63,6 +63,9 @@ def run(
         cluster = scope.enter_context(
             find_cluster(address, loaded.design.resources, cache.store, local)
         )
+        private = None
+        if cluster.is_local and not local and loaded.arms and _is_new(loaded, ledger):
+            private = scope.enter_context(cluster.start_ray(loaded.runs))
         with busy(messages, "Preparing the data and the model"):
             loaded = with_folds(loaded, cache)
             cache.staleness = staleness(loaded, stale, ledger)
@@ -91,7 +94,7 @@ def run(
             if not scheduler.finished:
                 with busy(messages, "Starting the workers"):
                     executor = scope.enter_context(
-                        start_executor(scheduler, ledger, cluster, local)
+                        start_executor(scheduler, ledger, cluster, local, private)
                     )
                 ledger.write_manifest(scheduler.manifest)
                 say(_device_line(scheduler, cluster, local))
@@ -114,6 +117,14 @@ def run(
             summary = renew_report(ledger.folder, results)
     print_summary(summary, console(quiet=quiet))
     return results
+
+
+def _is_new(study: Study, ledger: Ledger) -> bool:
+    """It differs from the folder's last one, so it most likely has runs to compute."""
+    try:
+        return ledger.manifest().study != study.given
+    except InputError:
+        return True
 
 
 def _device_line(scheduler: Scheduler, cluster: ClusterInfo, local: bool) -> str:

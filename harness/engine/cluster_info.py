@@ -3,12 +3,13 @@
 import math
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 
 from harness.engine.executor import Executor, LocalExecutor
 from harness.engine.gpu_survey import survey
+from harness.engine.private_ray import PrivateRay, private_ray
 from harness.engine.resources import (
     Node,
     check_resources,
@@ -22,6 +23,8 @@ from harness.stages.cost import flop_rate
 from harness.store.ledger import Ledger
 from harness.store.store import Store
 from harness.study.design import Resources
+
+_MOST_PRELOADED = 16
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,12 @@ class ClusterInfo:
         trials = min(share.slots(self.nodes), asked.parallel or math.inf, scheduler.study.runs)
         # A further thread does about half of what a process would.
         return int(trials), min(trials, self.units) * (1 if on_gpus else (1 + share.cpus) / 2)
+
+    def start_ray(self, runs: int) -> AbstractContextManager[PrivateRay]:
+        """Ray starts a worker a core, and each would hold the libraries, used or not."""
+        cpus, gpus = (int(self.nodes[0][name]) for name in ("CPU", "GPU"))
+        preload = self.hardware.device == "cpu" and cpus <= min(2 * runs, _MOST_PRELOADED)
+        return private_ray(cpus, gpus, preload)
 
     def flop_rate(self, precision: str) -> float:
         """Of one GPU or core, as measured now."""
@@ -84,8 +93,13 @@ def find_cluster(
 
 @contextmanager
 def start_executor(
-    scheduler: Scheduler, ledger: Ledger, cluster: ClusterInfo, local: bool
+    scheduler: Scheduler,
+    ledger: Ledger,
+    cluster: ClusterInfo,
+    local: bool,
+    private: PrivateRay | None,
 ) -> Iterator[Executor]:
+    """`private` is a Ray that has been started ahead, if one has."""
     specs = [spec for specs in scheduler.specs.values() for spec in specs]
     asked, runs = scheduler.study.design.resources, scheduler.study.runs
     on_gpus, memory = cluster.hardware.device == "cuda", max(map(host_memory, specs))
@@ -96,9 +110,13 @@ def start_executor(
         yield LocalExecutor(scheduler, ledger, share)
         return
 
-    from harness.engine import ray_cluster, ray_executor
+    with ExitStack() as scope:
+        if cluster.is_local and not private:
+            private = scope.enter_context(cluster.start_ray(runs))
+        from harness.engine import ray_cluster, ray_executor
 
-    with ray_cluster.local_ray(cluster.nodes[0]) if cluster.is_local else nullcontext():
+        if private:
+            scope.enter_context(ray_cluster.connected(private))
         footprint = None
         if on_gpus:
             footprint = survey(

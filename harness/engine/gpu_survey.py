@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from harness.engine.forecast import Forecast
 from harness.engine.kernels import candidates, first_sound
 from harness.engine.resources import heaviest, measure_footprint
 from harness.engine.scheduler import Scheduler
@@ -24,14 +23,13 @@ def survey(
     scheduler: Scheduler, specs: list[RunSpec], measures: bool, on_a_gpu: Callable[..., Survey]
 ) -> float | None:
     """Sets `scheduler.kernels`. With `measures`, returns a trial's part of a GPU's memory."""
-    flops = sum(count * work.flops for _, count, work in Forecast(scheduler).to_come())
     earlier = scheduler.manifest.hardware.get("kernels")
-    ladder = candidates(specs, flops, earlier)
+    ladder = candidates(specs, earlier)
     found = Survey(ladder[0], [], None)
     if measures or ladder[0].flash:
         found = on_a_gpu(_take, heaviest(specs), scheduler.cache.store.uri, ladder, measures)
     if found.kernels is None:
-        raise InputError(f"{found.failures[0]} Leave `compile` unset to use what passes.")
+        raise InputError(f"{found.failures[0]} Leave out `compile` to use what passes.")
     for failure in found.failures:
         note(failure)
     if earlier not in (None, str(found.kernels)):

@@ -6,16 +6,13 @@ import torch
 
 from harness.errors import InputError
 from harness.methods.registry import plugin_of
-from harness.model.hardware import COMPILED, FLASH, GRAPHS, PLAIN, Hardware, Kernels
+from harness.model.hardware import COMPILED, FLASH, PLAIN, Hardware, Kernels
 from harness.notes import note
 from harness.settings import Precision
 from harness.stages.context import RunContext
 from harness.stages.run_spec import RunSpec
 from harness.store.store import Store
 from harness.study.space import Config
-
-# Compiling takes each worker a minute, and saves about a quarter of the time.
-_COMPILES_FROM_FLOPS = 2e17
 
 
 def choose_precision(config: Config, hardware: Hardware) -> Precision:
@@ -42,18 +39,15 @@ def possible_kernels(config: Config, hardware: Hardware, precision: str) -> Kern
     if plugin_of(config.settings.method, config.plugins):
         # It may take several passes in a step, or keep what a graph's next pass would overwrite.
         return best & Kernels(flash=True, compiled=bool(asked))
-    return best & FLASH if asked is False else best
+    return best if asked else best & FLASH
 
 
-def candidates(specs: list[RunSpec], flops: float, earlier: str | None) -> list[Kernels]:
-    """In the order to try them. `flops` is the work to come, and `earlier` the study's choice."""
-    ladder = [k for k in (COMPILED, GRAPHS, FLASH) if any(s.kernels & k == k for s in specs)]
+def candidates(specs: list[RunSpec], earlier: str | None) -> list[Kernels]:
+    """In the order to try them. `earlier` is what the study chose before."""
     if any(spec.settings.compile for spec in specs):
         return [COMPILED]
-    ladder.append(PLAIN)
-    if kept := [n for n, kernels in enumerate(ladder) if str(kernels) == earlier]:
-        return ladder[kept[0] :]
-    return [k for k in ladder if not k.compiled or flops >= _COMPILES_FROM_FLOPS]
+    has_flash = any(spec.kernels.flash for spec in specs)
+    return [FLASH, PLAIN] if has_flash and earlier != str(PLAIN) else [PLAIN]
 
 
 def first_sound(

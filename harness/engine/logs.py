@@ -4,6 +4,7 @@ import faulthandler
 import os
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from datetime import datetime
@@ -23,6 +24,7 @@ class Log:
 
     def __init__(self, file: TextIO, copy: TextIO | None) -> None:
         self._file, self._copy = file, copy
+        self._timer: threading.Timer | None = None
 
     def mark(self, text: str) -> None:
         print(f"[{datetime.now():%Y-%m-%d %H:%M:%S}] {text}", file=self._file)
@@ -32,7 +34,16 @@ class Log:
 
     def expect_progress(self, seconds: float) -> None:
         """Without another call by then, the log gets the line at which each thread is stuck."""
-        faulthandler.dump_traceback_later(seconds, file=self._file)
+        self.expect_nothing()
+        # faulthandler's own timer reads the stacks without the GIL, and can crash a run that was
+        # only paused.
+        self._timer = threading.Timer(seconds, faulthandler.dump_traceback, [self._file])
+        self._timer.start()
+
+    def expect_nothing(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer.join()
 
 
 class _Tee:
@@ -64,8 +75,8 @@ def logging_to(path: Path, echo: bool) -> Iterator[Log]:
             os.dup2(file.fileno(), descriptor)
         was_enabled = faulthandler.is_enabled()
         scope.callback(lambda: faulthandler.enable(2) if was_enabled else faulthandler.disable())
-        scope.callback(faulthandler.cancel_dump_traceback_later)
         faulthandler.enable(file)
         log = Log(file, copy)
+        scope.callback(log.expect_nothing)
         log.mark(f"{STARTS} {os.getpid()}")
         yield log

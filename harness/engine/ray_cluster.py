@@ -1,28 +1,22 @@
-"""Starting a private Ray on this machine, or joining a cluster."""
+"""Joining a Ray: our own on this machine, or a cluster."""
 
 import logging
 import os
-import secrets
-import site
 import socket
-import subprocess
-import sys
-import tempfile
 import uuid
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
-from pathlib import Path
 from typing import Any, TypeVar
 
 import ray
-from ray._private import ray_constants, services, state
+from ray._private import ray_constants, state
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 from ray.exceptions import RayError
+from ray.tune.execution import class_cache
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from harness.engine import ray_cleanup
+from harness.engine.private_ray import QUIET, PrivateRay, restore_home
 from harness.engine.resources import Node
 from harness.errors import InputError, last_line
 from harness.model.hardware import Hardware, detect
@@ -30,13 +24,6 @@ from harness.stages.code import package_fingerprint
 from harness.store.store import Store
 
 T = TypeVar("T")
-_LONGEST_RAY_FOLDER = 43  # Its sockets' paths have a limit.
-_QUIET = {
-    "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
-    "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
-    "PYTHONBREAKPOINT": "",  # Ray sets its own debugger for good, unless this is put back.
-}
 _OPTIONS: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.CRITICAL}
 
 
@@ -55,66 +42,30 @@ def environment(variables: Mapping[str, str]) -> Iterator[None]:
 
 
 @contextmanager
-def kept_local(home: Path) -> Iterator[None]:
-    """Ray processes that start in here contact nothing outside this machine."""
-    # Unless this file is in its HOME, Ray asks the clouds' metadata addresses who hosts it.
-    (home / "ray_bootstrap_config.yaml").write_text("{}")
-    variables = {"HOME": str(home), "HARNESS_USER_HOME": str(Path.home())}
-    variables["PYTHONUSERBASE"] = site.getuserbase()  # Where `pip install --user` put things.
-    # Unless this is off, it listens on the address that faces the internet. It reads the variable
-    # as it is imported, which has happened by now.
-    variables[ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR] = "0"
+def kept_local(variables: Mapping[str, str]) -> Iterator[None]:
+    """Makes a `local_environment` hold for this process, which has imported Ray without it."""
     before, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
-    # A token keeps the machine's other users out. Ray would go on using an earlier start's.
-    variables["RAY_AUTH_TOKEN"] = secrets.token_hex(32)
-    AuthenticationTokenLoader.instance().reset_cache()
+    AuthenticationTokenLoader.instance().reset_cache()  # Ray would keep an earlier start's token.
     try:
-        with environment(_QUIET | variables):
+        with environment(variables), warnings.catch_warnings(action="ignore"):
             yield
     finally:
         ray_constants.ENABLE_RAY_CLUSTER = before
 
 
 @contextmanager
-def _in_own_sessions() -> Iterator[None]:
-    """`timeout` and a closing terminal signal a whole group, which must not end Ray at once."""
-    stock = services.ConsolePopen
-    services.ConsolePopen = partial(stock, start_new_session=True)  # type: ignore[assignment, misc]
+def connected(private: PrivateRay) -> Iterator[None]:
+    # An actor that is given variables needs a new process. These workers have inherited them all.
+    given = class_cache.DEFAULT_ENV_VARS, class_cache.ENV_VARS_TO_PROPAGATE
+    class_cache.DEFAULT_ENV_VARS, class_cache.ENV_VARS_TO_PROPAGATE = {}, set()
     try:
+        with kept_local(private.environment):
+            ray.init(address=private.address(), **_OPTIONS)
         yield
     finally:
-        services.ConsolePopen = stock  # type: ignore[misc]
-
-
-@contextmanager
-def local_ray(machine: Node) -> Iterator[None]:
-    """A Ray of our own, which leaves nothing behind."""
-    roomy = len(tempfile.gettempdir()) + len("/rqa-12345678/ray") <= _LONGEST_RAY_FOLDER
-    folder = Path(tempfile.mkdtemp(prefix="rqa-", dir=None if roomy else "/tmp")).resolve()
-    command = [sys.executable, "-P", ray_cleanup.__file__, str(folder)]
-    quiet = subprocess.DEVNULL
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=quiet, start_new_session=True):
-        try:
-            with kept_local(folder), _in_own_sessions(), warnings.catch_warnings(action="ignore"):
-                ray.init(
-                    address="local",
-                    num_cpus=int(machine["CPU"]),
-                    num_gpus=int(machine["GPU"]),
-                    include_dashboard=False,
-                    object_store_memory=200 << 20,
-                    _temp_dir=str(folder / "ray"),
-                    **_OPTIONS,
-                )
-            yield
-        finally:
-            ray.shutdown()
-            AuthenticationTokenLoader.instance().reset_cache()
-
-
-def restore_home() -> None:
-    """In a worker of a local Ray: go back to the user's own caches and credentials."""
-    if home := os.environ.get("HARNESS_USER_HOME"):
-        os.environ["HOME"] = home
+        class_cache.DEFAULT_ENV_VARS, class_cache.ENV_VARS_TO_PROPAGATE = given
+        ray.shutdown()
+        AuthenticationTokenLoader.instance().reset_cache()
 
 
 @contextmanager
@@ -128,7 +79,7 @@ def joined_ray(address: str | None) -> Iterator[None]:
         if address != "auto":
             # Ray itself would keep trying for minutes.
             socket.create_connection((host.strip("[]"), int(port)), timeout=5).close()
-        with environment(_QUIET), warnings.catch_warnings(action="ignore"):
+        with environment(QUIET), warnings.catch_warnings(action="ignore"):
             ray.init(address=address, **_OPTIONS)
     except (OSError, ValueError, OverflowError, RuntimeError, RayError) as error:
         raise InputError(

@@ -16,7 +16,8 @@ from ray.tune.search import Searcher
 
 from harness.engine.executor import Executor
 from harness.engine.failures import Failure
-from harness.engine.ray_cluster import environment, node_resources, restore_home
+from harness.engine.private_ray import restore_home
+from harness.engine.ray_cluster import environment, node_resources
 from harness.engine.resources import Share
 from harness.engine.scheduler import ScheduledRun, Scheduler
 from harness.engine.worker import ProgressEvent, execute, open_store

@@ -7,7 +7,6 @@ configurations share, plus noise. The finished configurations give the seed effe
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import stdtrit
 
 WINNING_CHANCE = 0.1
 """A configuration goes on while its chance of ending in the lead is at least this."""
@@ -23,6 +22,8 @@ def expected_mean(scores: Sequence[float], finished: Sequence[Sequence[float]]) 
 
 
 def can_still_win(scores: Sequence[float], finished: Sequence[Sequence[float]]) -> bool:
+    from scipy.special import stdtrit  # Planning a study should not wait for it.
+
     table = _typical(finished)
     if len(table) < 2:
         return True  # Nothing is known about the noise yet.

@@ -52,7 +52,10 @@ class Study:
                 | {"passages": count // 2, "repaired": 0, "no_span": 0, "sources": [f"hash-{data}"]}
                 for domain, count in self.questions["domain"].value_counts().sort("domain").rows()
             }
-            passages = pl.DataFrame({"context": range(self.questions["passage"].max() + 1)})
+            passages = pl.DataFrame(
+                {"context": f"Secret passage {n}"}
+                for n in range(self.questions["passage"].max() + 1)
+            )
             files = {"questions.arrow": self.questions, "passages.arrow": passages}
             asked = self.put("questions", files, domains=domains)
             self._shared[data] = {f"questions/{split}": asked for split in SPLITS} | {

@@ -186,7 +186,6 @@ IN_B = (pl.col("arm") == "b").cast(pl.Int64)
         ("runs/demo", "takes a polars frame"),
         (GOOD.with_columns(f1=None), "unlabelled"),
         (GOOD.with_columns(f1=np.nan), "NaN"),
-        (GOOD.with_columns(seed=pl.col("seed") + 10 * IN_B), "share no seed"),
         (GOOD.with_columns(id=pl.col("id") + pl.col("arm")), "share no scored question"),
     ],
 )

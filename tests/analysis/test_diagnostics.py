@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from harness.analysis import diagnostics
+from harness.analysis.disagreements import disagreements
 from harness.analysis.findings import Findings
 from tests.analysis.studies import Study
 
@@ -36,12 +37,19 @@ def test_f1_by_type_leaves_out_questions_without_a_score(study):
 def test_disagreements_come_largest_first_each_way_with_the_commonest_answer(study):
     study.runs("a", [[100, 0, 50, 70, 50, 50]] * 2 + [[70, 0, 50, 70, 50, 50]])
     study.runs("b", [[0, 100, 50, 50, 50, 50]] * 3)
-    found = diagnostics.disagreements(Findings(study.results()), "a", "b")
+    found = disagreements(Findings(study.results()), "a", "b")
     assert found.select("id", "difference", "a").rows() == [
         ("d-0", 90, "secret answer 100.0"),
         ("d-3", 20, "secret answer 70.0"),
         ("d-1", -100, "secret answer 0.0"),
     ]
+
+
+def test_a_question_whose_usual_answers_agree_is_no_disagreement(study):
+    study.runs("a", [[0, 100, 0, 0, 0, 0]] * 2 + [[100, 100, 0, 0, 0, 0]])
+    study.runs("b", [0] * 3)
+    found = disagreements(Findings(study.results()), "a", "b")
+    assert found.select("id", "a_runs").rows() == [("d-1", "3 of 3")]
 
 
 def test_curves_average_over_seeds_and_skip_a_loss_that_is_not_finite(study):

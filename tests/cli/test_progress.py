@@ -1,15 +1,22 @@
-"""The time that a study has left, on a clock that the test turns."""
+"""What a running study shows, on a clock that the test turns."""
 
+import io
+import re
+import time
+from itertools import count
 from types import SimpleNamespace
 
 import pytest
 from rich.console import Console
 
+from harness.cli.live_report import LiveReport
 from harness.cli.progress import Display
 from harness.engine.forecast import Forecast
 from harness.engine.worker import ProgressEvent
+from harness.report.wandb.tracking import Tracker
 from harness.store.ledger import Ledger
-from tests.support import LocalStudy
+from tests.analysis.studies import Study
+from tests.support import LocalStudy, wait_until
 
 
 @pytest.fixture
@@ -65,3 +72,27 @@ def test_a_shared_stage_sets_the_pace_and_counts_once(
     )
     scheduler.hear(run, all_of(scheduler, [s for s in run.claimed if not s.is_seeded]))
     assert left_at(10, slots=1) == pytest.approx(10 * 2 * sum(own) / sum(shared))
+
+
+def test_a_log_gets_each_runs_step_and_loss_and_each_arms_mean(toy_study, tmp_path, monkeypatch):
+    monkeypatch.setattr("harness.cli.progress.LOG_SECONDS", 0.01)
+    monkeypatch.setattr("harness.cli.progress.time", SimpleNamespace(monotonic=count().__next__))
+    study, log = LocalStudy(toy_study(seeds=2), tmp_path), io.StringIO()
+    tracker = Tracker(study.scheduler.manifest, tmp_path, print)
+    display = Display(study.scheduler, Ledger(tmp_path), tracker, Console(file=log))
+    study.scheduler.callback, study.executor.report_seconds = display, 0
+    refresh = display.refresh
+    monkeypatch.setattr(display, "refresh", lambda slots: (refresh(slots), time.sleep(0.03)))
+    with display.showing(local=True):
+        study.executor.run()
+    assert re.search(r"running: baseline/1 \d+% \(train, step 3, loss \d", log.getvalue())
+    assert re.search(r"F1 on ood_test so far: baseline [\d.]+ \(n=1\)", log.getvalue())
+
+
+def test_the_report_is_renewed_while_a_study_runs(tmp_path, monkeypatch):
+    monkeypatch.setattr("harness.cli.live_report._LEAST_SECONDS", 0)
+    Study(tmp_path, types=False).runs("a", [None], status="running").results()
+    (report := LiveReport(tmp_path)).renew_if_due()
+    wait_until((tmp_path / "report.html").exists)
+    report.close()
+    assert 'http-equiv="refresh"' in (tmp_path / "report.html").read_text()

@@ -126,3 +126,15 @@ def test_a_change_that_does_nothing_has_no_effect_with_a_verdict(finished, tmp_p
     changes = {"deep": {"head_depth": 2}, "fast": {"train.lr": 0.02}}
     finished(seeds=2, ablate={"base": "baseline", "design": "factorial", "changes": changes})
     assert pl.read_csv(tmp_path / "runs/toy/tables/effects.csv")["change"].to_list() == ["fast"]
+
+
+def test_a_report_is_written_again_only_if_it_is_outdated_or_incomplete(finished, cli, tmp_path):
+    finished()
+    page = tmp_path / "runs/toy/report.html"
+    before, said = page.stat().st_ino, cli("report", "runs/toy")
+    assert page.stat().st_ino == before
+    (tmp_path / "runs/toy/tables/cost.md").unlink()
+    assert cli("report", "runs/toy") == said
+    assert (tmp_path / "runs/toy/tables/cost.md").exists()
+    finished(seeds=2)
+    assert cli("report", "runs/toy") != said

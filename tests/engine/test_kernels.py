@@ -8,7 +8,7 @@ from harness.engine import gpu_survey
 from harness.engine.kernels import candidates
 from harness.errors import InputError
 from harness.model import attention
-from harness.model.hardware import COMPILED, FLASH, GRAPHS, PLAIN, Hardware
+from harness.model.hardware import COMPILED, FLASH, PLAIN, Hardware
 from harness.store.ledger import Ledger
 from tests.support import ROOT, LocalStudy, plain_flash, plugin
 
@@ -29,18 +29,14 @@ def specs_of(scheduler):
     return [specs[0] for specs in scheduler.specs.values()]
 
 
-def test_graphs_are_the_default_and_compiling_is_for_long_studies(on):
-    specs = specs_of(on(H100))
-    assert candidates(specs, 1e12, None) == [GRAPHS, FLASH, PLAIN]
-    assert candidates(specs, 1e19, None) == [COMPILED, GRAPHS, FLASH, PLAIN]
-    assert candidates(specs, 1e19, str(FLASH)) == [FLASH, PLAIN]
-    assert candidates(specs_of(on(H100, compile=True)), 1e12, None) == [COMPILED]
-    assert candidates(specs_of(on(H100, compile=False)), 1e19, None) == [FLASH, PLAIN]
-    assert candidates(specs_of(on(T4)), 1e19, None) == [PLAIN]
+def test_flash_is_the_default_and_graphs_have_to_be_asked_for(on):
+    assert candidates(specs_of(on(H100)), None) == [FLASH, PLAIN]
+    assert candidates(specs_of(on(H100, compile=True)), None) == [COMPILED]
+    assert candidates(specs_of(on(T4)), None) == [PLAIN]
 
 
 def test_a_plugin_never_gets_graphs(on, tmp_path):
-    for asked in (None, True):
+    for asked in (False, True):
         (spec,) = specs_of(on(H100, compile=asked, **plugin(tmp_path)))
         assert spec.within(COMPILED).kernels == replace(FLASH, compiled=bool(asked))
 
@@ -58,7 +54,7 @@ def test_fp16_is_kept_from_methods_that_could_leave_out_its_loss_scaling(on):
 
 
 def survey(scheduler):
-    """The check itself runs on the CPU, where recording a graph fails."""
+    """The check itself runs on the CPU."""
     specs = [replace(spec, device="cpu") for spec in specs_of(scheduler)]
     gpu_survey.survey(scheduler, specs, False, lambda function, *given: function(*given))
     return scheduler.kernels

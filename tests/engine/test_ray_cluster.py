@@ -1,5 +1,8 @@
 """Joining a real two-node Ray cluster, with a store on a local S3 server."""
 
+import site
+import subprocess
+import sys
 import tempfile
 from collections import Counter
 from pathlib import Path
@@ -9,6 +12,7 @@ import pytest
 from moto.server import ThreadedMotoServer
 from ray.cluster_utils import Cluster
 
+from harness.engine.private_ray import local_environment
 from harness.engine.ray_cluster import environment, kept_local
 from harness.store.store import Store
 from tests.engine.test_ray_executor import assert_undisturbed
@@ -35,7 +39,7 @@ def cluster(s3):
     """Two nodes that each declare 4 cores and 2 GPUs, and keep a cache of their own."""
     with (
         tempfile.TemporaryDirectory(dir="/tmp") as folder,
-        kept_local(Path(folder)),
+        kept_local(local_environment(Path(folder))),
         environment({"RAY_TMPDIR": folder}),
     ):
         cluster = Cluster(True, head_node_args={"num_cpus": 0, "include_dashboard": False})
@@ -90,3 +94,9 @@ def test_trials_share_gpus_grow_when_out_of_memory_and_survive_a_lost_node(
     assert len(pl.read_parquet(tmp_path / "runs/study/scores.parquet")) == 9 * 2 * 9
     assert not (tmp_path / "runs/store").exists()
     assert_undisturbed(study, tmp_path)
+
+
+def test_packages_installed_for_the_user_are_found_from_rays_private_home(tmp_path):
+    command = [sys.executable, "-c", "import site; print(site.getuserbase())"]
+    with kept_local(local_environment(tmp_path)):
+        assert subprocess.check_output(command, text=True).strip() == site.getuserbase()

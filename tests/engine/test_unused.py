@@ -41,6 +41,7 @@ NAMES = {
     "data": "other data",
     "model": "other model",
     "language": "de",
+    "adapt.shots": 4,
     "train.domains": ["forum", "almanac"],
     "question_types.trec": "other trec",
     "question_types.model": "other model",
@@ -127,7 +128,9 @@ def test_a_setting_changes_the_result_unless_it_is_known_not_to(base, folder):
             or name not in settings_of(Settings)
             or (name in plain) != (name in unused_settings(spec))
         )
-        if name != "method" and is_new and not (name == "head" and spec.config.method.head):
+        # These make another kind of study or arm, and have tests of their own.
+        is_kind = name in ("method", "holdout", "predictions", "fixed")
+        if not is_kind and is_new and not (name == "head" and spec.config.method.head):
             arms[name] = {name: other_value(setting, given[name])}
     found = study(arms).run()
     without_effect = {

@@ -1,5 +1,5 @@
-import base64
 import csv
+import lzma
 import os
 import re
 import shutil
@@ -87,8 +87,8 @@ def results(tmp_path_factory):
 
 def test_every_table_and_plot_is_written_in_every_format(results):
     tables = "adapted_f1 adapted_em zero_shot_f1 differences effects searches stages robustness"
-    tables += " cost types probes guesses disagreements data"
-    plots = "differences seeds grid-1 grid-2 heat-map-1 search-1 curves question-types swaps"
+    tables += " cost types probes guesses disagreements data trials claims"
+    plots = "differences seeds grid-1 grid-2 grid-3 heat-map-1 search-1 curves question-types swaps"
     assert {path.name for path in (results.folder / "tables").iterdir()} == {
         f"{name}.{suffix}" for name in tables.split() for suffix in ("md", "tex", "csv")
     }
@@ -105,8 +105,10 @@ def test_the_page_stands_alone_and_shows_awkward_text_as_text(results):
     assert all(link.startswith(("#", "data:")) for link in page.links)
     assert {*AWKWARD} <= {*page.cells}
     assert any(cell.endswith(f"of {AWKWARD[0]}?") for cell in page.cells)
-    forest = next(link for link in page.links if link.startswith("data:"))
-    assert {*AWKWARD} <= words(base64.b64decode(forest.partition(",")[2]))
+    forest = re.search("<svg.*?</svg>", html, re.DOTALL)[0]
+    assert {*AWKWARD} <= words(forest)
+    tips = [node.text for node in ElementTree.fromstring(forest).iterfind(".//{*}title")]
+    assert {*AWKWARD} <= {tip.rpartition(": ")[0] for tip in tips}
     assert html.index("beat base") < html.index("<table")
     assert "abc123" in html and "hash-toy" in html
 
@@ -135,9 +137,10 @@ def test_latex_escapes_awkward_text(results):
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not on PATH")
 def test_every_latex_table_compiles(results, tmp_path):
-    tables = "\\clearpage\n".join(path.read_text() for path in results.folder.glob("tables/*.tex"))
+    files = results.folder / "methods.tex", *results.folder.glob("tables/*.tex")
+    tables = "\\clearpage\n".join(path.read_text() for path in files)
     (tmp_path / "all.tex").write_text(
-        r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
+        r"\documentclass[twocolumn]{article}\usepackage{booktabs,graphicx}\begin{document}"
         f"\n{tables}\\end{{document}}"
     )
     command = ["pdflatex", "-interaction=batchmode", "-halt-on-error", "all.tex"]
@@ -150,7 +153,8 @@ def test_chromium_draws_every_figure_and_the_page_fits_a_phone(results, tmp_path
     (tmp_path / "frame.html").write_text(
         f'<iframe width="420" src="{(results.folder / "report.html").as_uri()}" onload="'
         "const page = this.contentDocument, root = page.documentElement;"
-        "document.title = [[...page.images].filter(image => image.naturalWidth > 100).length,"
+        "const drawn = [...page.querySelectorAll(`svg`)].filter(svg => svg.clientWidth > 100);"
+        "document.title = [drawn.length,"
         'root.scrollWidth <= root.clientWidth]"></iframe>'
     )
     flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"
@@ -160,7 +164,7 @@ def test_chromium_draws_every_figure_and_the_page_fits_a_phone(results, tmp_path
     shown = subprocess.run(
         [*command, (tmp_path / "frame.html").as_uri()], capture_output=True, text=True, timeout=120
     )
-    assert "<title>9,true</title>" in shown.stdout
+    assert "<title>10,true</title>" in shown.stdout
 
 
 def test_a_published_copy_has_no_text_from_the_data_and_no_local_path(results, tmp_path):
@@ -168,7 +172,8 @@ def test_a_published_copy_has_no_text_from_the_data_and_no_local_path(results, t
     publish(results, tmp_path)
     for path in filter(Path.is_file, tmp_path.rglob("*")):
         frame = pl.read_parquet(path) if path.suffix == ".parquet" else None
-        text = path.read_text(errors="ignore") if frame is None else frame.write_json()
+        content = lzma.decompress(path.read_bytes()) if path.suffix == ".xz" else path.read_bytes()
+        text = content.decode(errors="ignore") if frame is None else frame.write_json()
         assert not re.search("secret|someone", text, re.IGNORECASE), path
     assert contents(tmp_path)["adapted_f1.md"] == contents(results.folder)["adapted_f1.md"]
     with pytest.raises(InputError, match="a folder of its own"):
@@ -234,8 +239,7 @@ def test_a_running_study_gets_a_report_at_every_point(tmp_path):
     for finished, expected in [
         (None, "No run has a score on ood_test yet."),
         (("kl[x=1]", 0), "The reference, base, has no finished run"),
-        (("base", 1), "they share no seed"),
-        (("base", 0), "One seed cannot show"),
+        (("base", 1), "Runs are still to come"),
     ]:
         if finished:
             study.run(*finished, 50)

@@ -7,6 +7,9 @@ from rich.console import Console
 from harness.analysis.findings import Findings
 from harness.errors import InputError
 from harness.report import tables
+from harness.report.document import compose
+from harness.report.methods_text import setup
+from harness.report.summary import summarise
 from harness.report.table import to_csv
 from harness.report.terminal import print_summary
 from harness.report.verdict import answer, describe
@@ -23,7 +26,8 @@ def texts(table):
 
 def printed(study):
     console = Console(file=io.StringIO(), width=80)
-    print_summary(study.results(), console)
+    findings = Findings(study.results())
+    print_summary(summarise(findings, compose(findings, quote_data=False)), console)
     return console.file.getvalue()
 
 
@@ -62,18 +66,18 @@ def test_rows_name_their_adaptation_and_encoder_where_these_differ(tmp_path):
         ("finetune", "tiny-bert"),
         ("head", "big"),
     ]
-    assert table.full_caption.endswith("Data: toy.")
+    assert setup(Findings(study.results())).startswith("Data: toy.")
 
 
-def test_the_caption_states_the_selection_rule_and_the_leaks(tmp_path):
+def test_the_setup_states_the_selection_rule_and_the_leaks(tmp_path):
     study = Study(tmp_path)
     study.run("a[x=1]", 0, 50, stages={"leaks": study.put("leaks", domains={"news": 2, "wiki": 5})})
     study.run("a[x=2]", 0, 50)
-    caption = headline(study).caption
+    caption = setup(Findings(study.results()))
     assert "grid points (†) by adapted F1 on ood_val. Nothing is chosen on ood_test." in caption
     assert "7 questions left out of ood_test" in caption
     study.manifest["reported_split"] = "ood_val"
-    assert "ood_val is also chosen on" in headline(study).caption
+    assert "ood_val is also chosen on" in setup(Findings(study.results()))
 
 
 def test_gap_worst_domain_and_gain_from_adaptation(tmp_path):
@@ -142,3 +146,9 @@ def test_an_arm_judged_worse_than_the_reference_is_never_bold(tmp_path):
     study = Study(tmp_path).runs("base", [50, 51, 52]).runs("noisy", [30, 52, 75])
     study.runs("worse", [40, 41.2, 42])
     assert [row[-1].bold for row in headline(study).rows] == [True, True, False]
+
+
+def test_a_column_in_which_nothing_is_shown_to_be_worse_has_no_bold(tmp_path):
+    table = headline(Study(tmp_path).runs("a", [50, 55, 60]).runs("b", [56, 50, 58]))
+    assert not any(cell.bold for row in table.rows for cell in row)
+    assert "Bold" not in table.caption

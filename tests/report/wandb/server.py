@@ -15,6 +15,19 @@ class Server(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.refusing, self.requests, self.operations = False, 0, Counter()
         self.history, self.summaries = defaultdict(list), {}
+        self.configs, self.deleted = {}, set()
+
+    def delete(self, run):
+        self.deleted.add(run)
+        del self.configs[run], self.summaries[run], self.history[run]
+
+    def runs(self):
+        """Each one's config and summary."""
+        return [
+            {key: item["value"] for key, item in json.loads(config).items()}
+            | {"id": run, "summary": json.loads(self.summaries.get(run, "{}"))}
+            for run, config in self.configs.items()
+        ]
 
     def stream(self, run, files):
         self.history[run] += files.get("wandb-history.jsonl", {}).get("content", [])
@@ -23,7 +36,16 @@ class Server(ThreadingHTTPServer):
 
     def graphql(self, operation, given):
         self.operations[operation] += 1
-        name = given.get("name")
+        name = given.get("name") or given.get("id")
+        if operation == "UpsertBucket" and given.get("config"):
+            self.configs[name] = given["config"]
+        listed = [
+            {"id": run, "name": run, "config": config, "state": "finished", "tags": []}
+            | {"summaryMetrics": self.summaries.get(run, "{}"), "systemMetrics": "{}"}
+            | dict.fromkeys(("description", "notes", "displayName", "group", "jobType"))
+            for run, config in self.configs.items()
+        ]
+        page = {"edges": [{"node": run} for run in listed], "pageInfo": {"hasNextPage": False}}
         run = {"id": name, "name": name, "historyLineCount": len(self.history.get(name, []))}
         resumed = run | {"summaryMetrics": self.summaries.get(name), "wandbConfig": '{"t":{}}'}
         resumed |= {"eventsLineCount": 0, "logLineCount": 0, "config": "{}", "tags": []}
@@ -33,6 +55,7 @@ class Server(ThreadingHTTPServer):
         viewer = {"id": "u", "entity": "team", "username": "u", "teams": {"edges": []}}
         return {
             "UpsertBucket": {"upsertBucket": {"bucket": run | {"project": PROJECT}}},
+            "Runs": {"project": {"runCount": len(listed), "runs": page} if listed else None},
             "RunResumeStatus": {
                 "model": PROJECT | {"bucket": resumed if name in self.summaries else None}
             },
@@ -51,14 +74,21 @@ class Handler(BaseHTTPRequestHandler):
             return self.send_error(403)
         if self.headers.get("Content-Encoding") == "gzip":
             body = gzip.decompress(body)
-        reply = {}
+        status, reply = 200, {}
         if self.path.endswith("/file_stream"):
             self.server.stream(self.path.split("/")[-2], json.loads(body).get("files") or {})
         elif self.path == "/graphql":
             request = json.loads(body)
             operation = re.search(r"(?:query|mutation)\s+(\w+)", request["query"])[1]
-            reply["data"] = self.server.graphql(operation, request.get("variables") or {})
-        self.send_response(200)
+            given = request.get("variables") or {}
+            if operation == "UpsertBucket" and given.get("name") in self.server.deleted:
+                message = (
+                    f"run {given['name']} was previously created and deleted; try a new run id"
+                )
+                status, reply["errors"] = 409, [{"message": message}]
+            else:
+                reply["data"] = self.server.graphql(operation, given)
+        self.send_response(status)
         self.end_headers()
         return self.wfile.write(json.dumps(reply).encode())
 

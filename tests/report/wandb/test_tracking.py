@@ -1,13 +1,17 @@
 import json
 import struct
 import threading
+from collections import defaultdict
+from statistics import fmean
 from types import SimpleNamespace
 
 import pytest
 import wandb
 from wandb.proto.wandb_internal_pb2 import Record
 
+from harness.analysis.findings import Findings
 from harness.errors import InputError
+from harness.report.wandb.dashboard import dashboard
 from harness.report.wandb.tracking import Tracker, upload
 from tests.analysis.studies import Study
 from tests.report.wandb.server import Server
@@ -67,6 +71,10 @@ def logged(folder):
     return runs
 
 
+def only_advice(text):
+    assert "offline files are in" in text
+
+
 def curve(run, metric):
     return sorted((row["train/step"], row[metric]) for row in run.history if metric in row)
 
@@ -93,14 +101,15 @@ def test_runs_that_overlap_get_their_own_curves_settings_and_scores(tmp_path, se
     tracker.close(results)
 
     runs = logged(results.folder)
-    assert (warnings, server.requests) == ([], 0)
+    (advice,) = warnings
+    assert f"{results.folder}/wandb" in advice and "harness wandb" in advice and not server.requests
     assert set(runs) == {"kl seed 0", "kl seed 1", "study summary"}
     assert curve(runs["kl seed 0"], "train/qa") == [(10, 3), (20, 2), (30, 1)]
     assert curve(runs["kl seed 0"], "train/live") == [(10, 7)]
     run = runs["kl seed 1"]
     assert curve(run, "train/qa") == [(10, 4), (20, 2), (30, 1)]
     assert (run.start.project, run.start.run_group, run.start.job_type) == ("qa", "study", "kl")
-    assert (run.config["lambda_adv"], run.config["seed"]) == (0.3, 1)
+    assert (run.config["lambda_adv"], run.config["adapt"]) == (0.3, {"kind": "finetune"})
     scores = [run.summary[key] for key in ("ood/f1", "ood/f1/wiki", "zero_shot/ood_test/f1")]
     assert scores == [52.5, 65, 30]
 
@@ -115,7 +124,7 @@ def test_a_rerun_sends_only_what_is_new_and_replaces_a_failed_run(tmp_path):
 
     def command():
         results = study.results()
-        Tracker(results.manifest, results.folder, pytest.fail).close(results)
+        Tracker(results.manifest, results.folder, only_advice).close(results)
         return {p: p.stat().st_mtime_ns for p in study.folder.glob("wandb/offline-run-*/*.wandb")}
 
     before = command()
@@ -129,7 +138,7 @@ def test_a_rerun_sends_only_what_is_new_and_replaces_a_failed_run(tmp_path):
 
 def test_a_study_that_names_no_project_logs_nothing(tmp_path):
     results = two_runs(tmp_path).results()
-    tracker = Tracker(results.manifest, results.folder, pytest.fail)
+    tracker = Tracker(results.manifest, results.folder, only_advice)
     tracker.log(results.entries[0], "train", [(1, "qa", 1.0)])
     tracker.finish(results.entries[0])
     tracker.close(results)
@@ -142,8 +151,8 @@ def test_without_a_key_an_upload_goes_offline_and_says_how_to_send_it(tmp_path, 
     results, said = two_runs(tmp_path).results(), []
     upload(results, "qa", say=said.append)
     upload(results, "qa", say=said.append)
-    assert f"`wandb login`, then `harness wandb {results.folder} --project qa`" in said[0]
-    assert "Logged 2 new runs offline" in said[1] and "Logged 0 new runs offline" in said[3]
+    assert f"`wandb login`, then `harness wandb {results.folder} --project qa`" in said[1]
+    assert "Logged 2 new runs." in said[1] and "Logged 0 new runs." in said[3]
     assert (len(logged(results.folder)), server.requests) == (3, 0)
 
 
@@ -164,7 +173,7 @@ def test_a_refusing_server_costs_one_warning_and_no_exception(tmp_path, server, 
 
 def test_uploads_add_no_duplicate_rows_and_one_dashboard(tmp_path, server, monkeypatch):
     results, said = two_runs(tmp_path, wandb=OFFLINE).results(), []
-    Tracker(results.manifest, results.folder, pytest.fail).close(results)
+    Tracker(results.manifest, results.folder, only_advice).close(results)
     monkeypatch.setenv("WANDB_API_KEY", "0" * 40)
     upload(results, say=said.append)
     upload(results, say=said.append)
@@ -183,8 +192,8 @@ def test_uploads_add_no_duplicate_rows_and_one_dashboard(tmp_path, server, monke
 
 def test_a_run_that_is_cut_short_while_it_is_redone_is_sent_again_whole(tmp_path):
     results = two_runs(tmp_path, wandb=OFFLINE).results()
-    Tracker(results.manifest, results.folder, pytest.fail).close(results)
-    tracker = Tracker(results.manifest, results.folder, pytest.fail)
+    Tracker(results.manifest, results.folder, only_advice).close(results)
+    tracker = Tracker(results.manifest, results.folder, only_advice)
     tracker.log(results.entries[0], "train", [(10, "qa", 3.0)])
     tracker.close(results)
     run = logged(results.folder)["kl seed 0"]
@@ -192,10 +201,8 @@ def test_a_run_that_is_cut_short_while_it_is_redone_is_sent_again_whole(tmp_path
 
 
 def test_the_dashboard_plots_only_what_runs_log(tmp_path):
-    from harness.report.wandb.dashboard import dashboard
-
     results = two_runs(tmp_path, wandb=OFFLINE).results()
-    Tracker(results.manifest, results.folder, pytest.fail).close(results)
+    Tracker(results.manifest, results.folder, only_advice).close(results)
     run = logged(results.folder)["kl seed 0"]
     workspace = dashboard(results, "team", "qa")
     plotted = set()
@@ -203,5 +210,67 @@ def test_the_dashboard_plots_only_what_runs_log(tmp_path):
         for field in ("x", "y", "metrics", "groupby"):
             value = getattr(panel, field, [])
             plotted |= {getattr(v, "name", v) for v in (value if type(value) is list else [value])}
-    assert {"arm", "lambda_adv", "ood/f1", "ood/f1/news", "train/domain", "train/type"} <= plotted
-    assert plotted <= {*run.config, *(key for row in run.history for key in row)}
+    assert {"series", "lambda_adv", "objective", "ood/f1/news", "train/type"} <= plotted
+    assert plotted <= {*run.config, *run.summary, *(key for row in run.history for key in row)}
+
+
+def on_dashboard(server, results, title):
+    """A panel's points, from the workspace's own filters and groups and what the server has."""
+    workspace = dashboard(results, "team", "qa")
+    (panel,) = (p for s in workspace.sections for p in s.panels if getattr(p, "title", "") == title)
+    filters = workspace._to_model().spec.section.run_sets[0].filters
+
+    def passes(run, rule):
+        if rule.get("filters") is not None:
+            combine = all if rule["op"] == "AND" else any
+            return combine(passes(run, part) for part in rule["filters"])
+        assert (rule["op"], rule["key"]["section"]) == ("=", "config")
+        return run.get(rule["key"]["name"].removesuffix(".value")) == rule["value"]
+
+    is_bars, groups = hasattr(panel, "metrics"), defaultdict(list)
+    metric = getattr(metric := panel.metrics[0] if is_bars else panel.y, "name", metric)
+    for run in (run for run in server.runs() if passes(run, filters) and metric in run["summary"]):
+        groups[run[(panel.groupby if is_bars else panel.x).name]].append(run["summary"][metric])
+    return {name: fmean(values) for name, values in groups.items()}
+
+
+def test_the_dashboard_equals_the_report_after_changes_and_deletions(tmp_path, server, monkeypatch):
+    monkeypatch.setenv("WANDB_API_KEY", "0" * 40)
+
+    def send(folder, arm, means, weight):
+        study = Study(tmp_path / folder / "study", questions=2, types=False)
+        study.runs(arm, means, settings={"lambda_adv": weight})
+        study.run(f"{arm}[trial=0]", 9, 70, settings={"lambda_adv": 0.9}, trial=0)
+        upload(results := study.results(), "qa", say=(said := []).append)
+        expected = {arm: fmean(Findings(results).by_seed(arm).values())}
+        assert on_dashboard(server, results, "Mean over domains") == expected
+        assert on_dashboard(server, results, "lambda_adv: ood_val") == {
+            weight: fmean(means),
+            0.9: 70,
+        }
+        return said[0]
+
+    send("trial", "kl", [10, 11], 0.1)
+    send("real", "kl", [50, 52], 0.3)
+    send("real", "renamed", [50, 52], 0.3)
+    for folder in ("real", "elsewhere"):
+        current = (r for r in server.runs() if r["current"] and r.get("arm") == "renamed")
+        server.delete(next(current)["id"])
+        send(folder, "renamed", [50, 52], 0.3)
+    assert len(server.deleted) == 2
+
+
+def test_a_run_that_a_later_command_resumes_has_each_step_once(tmp_path, server, monkeypatch):
+    monkeypatch.setenv("WANDB_API_KEY", "0" * 40)
+    monkeypatch.setenv("SM_TRAINING_ENV", "{}")
+    study = two_runs(tmp_path, wandb=OFFLINE | {"mode": "online"})
+    entry = study.entries[0]
+    study.entries[0] = entry.model_copy(update={"status": "pending"})
+    for rows in ([(10, "qa", 3.0), (20, "qa", 2.0)], [(20, "qa", 2.0)]):
+        tracker = Tracker((results := study.results()).manifest, results.folder, pytest.fail)
+        tracker.log(entry, "train", rows)
+        tracker.close(results)
+        study.entries[0] = entry
+    (run,) = (run["id"] for run in server.runs() if run.get("seed") == 0)
+    rows = map(json.loads, server.history[run])
+    assert [row["train/step"] for row in rows if "train/qa" in row] == [10, 20, 30]
