@@ -1,7 +1,8 @@
 # harness run best-recipe
-question: Does the best recipe beat the adapted baseline in as many steps, and which parts matter?
-# Chosen for this encoder on an eighth of the suite, where mix_ood: 8 made a fifth of the training
-# windows and fine-tuning took 94 steps. For other data or encoders, search again.
+question: Does this recipe beat the adapted baseline in as many steps, and which parts matter?
+# An example, and no recommendation. It was chosen for BERT-tiny on an eighth of the suite, by a
+# validation set of 382 questions, of which BioASQ's 128 are 19 distinct ones. There, mix_ood: 8 made
+# a fifth of the training windows and fine-tuning took 94 steps. For your data, search again.
 data: robustqa
 model: google/bert_uncased_L-2_H-128_A-2
 seeds: 5

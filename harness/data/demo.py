@@ -82,7 +82,7 @@ _NEW = {
         (2, 3, 4, 2, 3, 2),
     ),
 }
-_PASSAGES = {"id_train": 400, "id_val": 25, "ood_train": 8, "ood_val": 25, "ood_test": 60}
+_PASSAGES = {"id_train": 400, "id_val": 25, "ood_train": 8, "ood_val": 25, "ood_test": 100}
 
 
 def generate() -> Iterator[tuple[str, str, list[dict[str, object]]]]:

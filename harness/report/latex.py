@@ -11,6 +11,7 @@ from harness.store.records import content_key
 LATEX_HEADER = r"% Written by robustqa-harness. Needs \usepackage{booktabs,graphicx}."
 _ONE_COLUMN = 62
 """About the most characters of a row that stay legible in one of two columns."""
+_LONGEST_CELL = 45
 _GREEK = "alpha beta gamma delta epsilon eta theta lambda mu rho sigma tau phi omega Delta Sigma"
 _ESCAPES = str.maketrans(
     {mark: "\\" + mark for mark in "&%$#_{}"}
@@ -38,10 +39,14 @@ def to_latex(table: Table, study: str, caveats: Iterable[str] = ()) -> str:
     if table.details:
         table = table.with_columns(c for c in table.columns[1:] if c not in table.details)
     header = [Cell(title) for title in table.columns]
-    width = sum(2 + max(len(c.shown) for c in own) for own in zip(header, *table.rows, strict=True))
-    kind = "table" if width <= _ONE_COLUMN else "table*"
-    caption = " ".join((f"{in_words(table.title)}.", in_words(table.brief), *caveats)).strip()
-    alignment = "".join("r" if right else "l" for right in table.numeric)
+    widths = [max(len(c.shown) for c in own) for own in zip(header, *table.rows, strict=True)]
+    kind = "table" if sum(widths) + 2 * len(widths) <= _ONE_COLUMN else "table*"
+    title = in_words(table.title) + "." * (not table.title.endswith("?"))
+    caption = " ".join((title, in_words(table.brief), *caveats)).strip()
+    alignment = "".join(
+        "r" if right else "l" if width <= _LONGEST_CELL else r"p{.3\linewidth}"
+        for right, width in zip(table.numeric, widths, strict=True)
+    )
     lines = [
         LATEX_HEADER,
         rf"\begin{{{kind}}}",

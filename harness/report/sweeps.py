@@ -22,6 +22,7 @@ from harness.report.vega import (
     names,
     only,
 )
+from harness.report.wording import SPLIT_NAMES
 from harness.store.entries import STAGE_NAMES
 from harness.store.labels import point_label, settings_text, value_text
 
@@ -50,7 +51,8 @@ class _Axis:
         scale: dict[str, object] = {"nice": False, "padding": 12}
         if self.is_log:
             scale |= {"type": "symlog", "constant": self._shift} if self._shift else {"type": "log"}
-        ticks = self.values if len(self.values) <= 8 else []
+        is_grid = len(self.values) <= 8 and all(float(f"{v:.3g}") == v for v in self.values)
+        ticks = self.values if is_grid else []
         if self.is_log and not ticks:
             marks = (digit * 10.0**power for power in range(-12, 12) for digit in (1, 3))
             ticks = [m for m in marks if max(self.values[0], self._shift) <= m <= self.values[-1]]
@@ -64,7 +66,7 @@ class _Axis:
 def _panel(findings: Findings, dot: Dot, with_condition: bool = True) -> str:
     split = findings.split if dot.is_reported else findings.manifest.selection_split
     condition = settings_text(dot.arm.condition, findings.shown) * with_condition
-    return f"{split} ({'reported' if dot.is_reported else 'chosen on'}) {condition}".strip()
+    return f"{SPLIT_NAMES[split]} ({'reported' if dot.is_reported else 'chosen on'}) {condition}".strip()
 
 
 def _measure(findings: Findings) -> str:

@@ -35,12 +35,14 @@ _COLUMN = 230
 _THEME = {
     "font": "Liberation Sans, Arial, sans-serif",
     "view": {"stroke": None},
+    # A browser that lacks these fonts sets the labels wider.
+    "padding": {"left": 14, "right": 14, "top": 4, "bottom": 4},
     "mark": {"aria": False},
     "axis": _LABELS | {"aria": False, "gridColor": FAINT, "domainColor": GREY, "tickColor": GREY},
     "axisQuantitative": {"tickCount": 6},
     "axisDiscrete": {"ticks": False, "domain": False, "labelPadding": 6},
     "legend": _LABELS | {"aria": False, "orient": "bottom", "title": None, "symbolOpacity": 1},
-    "header": _LABELS | {"title": None, "labelFontWeight": "bold", "labelLimit": 260},
+    "header": _LABELS | {"title": None, "labelFontWeight": "bold", "labelLimit": 380},
     "title": {"aria": False, "fontSize": 12, "color": INK},
 }
 
@@ -66,7 +68,8 @@ def draw(figure: Figure, folder: Path) -> str:
     if path.exists() and pdf.exists() and (kept := path.read_bytes()).endswith(stamp.encode()):
         return kept.decode()
     svg, narrow = (
-        vl_convert.vegalite_to_svg(form, allowed_base_urls=[]) for form in (spec, _narrow(spec))
+        vl_convert.vegalite_to_svg(form, allowed_base_urls=[])
+        for form in (spec, _narrow(spec) | {"padding": 2})
     )
     with replacing(pdf) as draft:
         draft.write_bytes(vl_convert.svg_to_pdf(narrow))

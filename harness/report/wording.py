@@ -12,10 +12,10 @@ from harness.store import roles
 from harness.store.entries import STAGE_NAMES
 
 SYNTHETIC = "The data is synthetic: these scores show the harness at work, not how methods rank."
-_SPLITS = {
-    "id_val": "the in-domain validation set",
-    "ood_val": "the out-of-domain validation set",
-    "ood_test": "the out-of-domain test set",
+SPLIT_NAMES = {
+    "id_val": "in-domain validation",
+    "ood_val": "out-of-domain validation",
+    "ood_test": "out-of-domain test",
 }
 _CHECKPOINTS = {
     "train": ("training checkpoints", "id_val"),
@@ -43,7 +43,8 @@ def measure(findings: Findings, stage: str | None = None, metric: str = "f1") ->
 
 def in_words(text: str) -> str:
     """With the splits called as a paper would call them."""
-    return re.sub(rf"(?<= on )({'|'.join(_SPLITS)})\b", lambda split: _SPLITS[split[0]], text)
+    splits = "|".join(SPLIT_NAMES)
+    return re.sub(rf"(?<= on )({splits})\b", lambda name: f"the {SPLIT_NAMES[name[0]]} set", text)
 
 
 def sentence_case(text: str) -> str:
