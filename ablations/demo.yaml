@@ -10,7 +10,7 @@ arms:
   baseline: {method: baseline, probes: true}
   no-adaptation: {method: baseline, probes: true, adapt: {kind: none}}
   adversarial: {method: adversarial, probes: true}
-  friendly-kl: {method: friendly-kl, lambda_adv: &searched {log_uniform: [0.01, 10]}}
+  friendly-kl: {method: friendly-kl, lambda_adv: &searched {log_uniform: [0.005, 1.0]}}
   friendly-nll: {method: friendly-nll, lambda_adv: *searched}
   maml-linear: {method: maml-linear, inner_steps: 2, support_size: 4}
   maml-mlp: {method: maml-mlp, inner_steps: 2, support_size: 4}

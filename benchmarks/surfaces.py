@@ -37,7 +37,8 @@ HELD_OUT = (
 class Surface:
     """Its top is at a random place. A run adds its seed's effect on every point, and noise."""
 
-    def __init__(self, name, repetition):
+    def __init__(self, name, repetition, seed_effect=SEED_EFFECT, noise=NOISE):
+        self.seed_effect, self.noise = seed_effect, noise
         self.shape, count = name.split("-")
         self.key = [repetition, *name.encode()]
         self.draws, self.runs = np.random.default_rng(self.key), 0
@@ -65,7 +66,7 @@ class Surface:
     def run(self, params, seed):
         self.runs += 1
         own = np.random.default_rng([*self.key, seed])
-        luck = own.normal(0, SEED_EFFECT) + self.draws.normal(0, NOISE)
+        luck = own.normal(0, self.seed_effect) + self.draws.normal(0, self.noise)
         if self.shape == "tilt":
             luck += own.normal(0, 3, len(self.top)) @ self._away(params)
         if self.shape == "flaky":

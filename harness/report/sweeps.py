@@ -66,7 +66,8 @@ class _Axis:
 def _panel(findings: Findings, dot: Dot, with_condition: bool = True) -> str:
     split = findings.split if dot.is_reported else findings.manifest.selection_split
     condition = settings_text(dot.arm.condition, findings.shown) * with_condition
-    return f"{SPLIT_NAMES[split]} ({'reported' if dot.is_reported else 'chosen on'}) {condition}".strip()
+    use = "reported" if dot.is_reported else "chosen on"
+    return f"{SPLIT_NAMES[split]} ({use}) {condition}".strip()
 
 
 def _measure(findings: Findings) -> str:

@@ -32,3 +32,14 @@ def test_a_version_1_study_opens_and_reports(cli, tmp_path):
         )
     journal = JournalStorage(JournalFileBackend("out/search.journal"))
     assert len(optuna.load_study(study_name=None, storage=journal).trials) == 2
+
+
+def test_a_published_copy_of_version_1_opens_and_reports(cli, tmp_path):
+    """The fixture is that same study."""
+    stored = Path(__file__).parents[1] / "stored"
+    shutil.copytree(stored / "published-1", tmp_path / "copy")
+    expected = pl.read_csv(stored / "v1/expected.csv")
+    assert "friendly-kl" in cli("report", "copy")
+    answers = harness.load_results("copy").answers
+    means = answers.group_by("run", "stage", "split", "domain").agg(pl.mean("f1", "em"))
+    assert_frame_equal(means, expected.select(means.columns), check_row_order=False)
