@@ -2,8 +2,8 @@
 
     python -m benchmarks.compute DATA
 
-Stock tunes each arm by Ray's Repeater with 200 runs, and then takes the fixed count of seeds that has
-our power for 2 F1. We tune by `search.runs`, and go on by `seeds.max`, with `adapt.repeats`.
+Stock tunes each arm by Ray's Repeater with 200 runs, and then takes the fixed count of seeds that
+has our power for 2 F1. We tune by `search.runs`, and go on by `seeds.max`, with `adapt.repeats`.
 Scores are simulated, with the fitted noise. Compute is counted in forward passes over a question.
 """
 
@@ -50,7 +50,11 @@ def main(data: Path, studies: int, repetitions: int) -> None:
         "stock": (search_quality.stock, 200, 1, stock_seeds, OOD_TEST),
     }
     print(f"Power for 2 F1: {power:.0%}")
-    print("| stack | search runs | F1 below the best | seeds | compute, in trainings |\n" + "|---" * 5 + "|")
+    print(
+        "| stack | search runs | F1 below the best | seeds | compute, in trainings |\n"
+        + "|---" * 5
+        + "|"
+    )
     for name, (search, runs, repeats, seeds, scoring) in stacks.items():
         below = shortfall(search, runs, Simulation(val, FITTED, repeats), repetitions)
         run = TRAINING + repeats * FINE_TUNING

@@ -35,6 +35,8 @@ STABLE, ADAPTS = "no discriminator collapses", "the inner loop helps"
 
 def claims(findings: Findings) -> Iterator[Claim]:
     for arm in findings.arms:
+        if all(run.status == "diverged" for run in findings.scored(arm)):
+            continue
         acting = {"domain": "lambda_adv", "type": "lambda_friend"}
         targets = [target for target, weight in acting.items() if findings.setting(arm, weight)]
         for target in targets:

@@ -15,6 +15,7 @@ from harness.analysis.score_matrix import ScoreMatrix, Unpaired, are_paired, con
 from harness.errors import InputError, unknown
 
 Verdict = Literal["better", "worse", "equivalent", "undecided"]
+_FEWEST_DIFFERING = 5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -162,7 +163,19 @@ class Pair:
 def compare_pairs(pairs: Sequence[Pair], margin: float) -> list[Comparison]:
     """Comparisons that share a table, and so share one 5% chance of a false alarm."""
     judgements = judge([(pair.estimate(), pair.corrections) for pair in pairs], margin)
-    return [pair.comparison(judged) for pair, judged in zip(pairs, judgements, strict=True)]
+    both = zip(pairs, judgements, strict=True)
+    return [_if_supported(pair.comparison(judged), pair, margin) for pair, judged in both]
+
+
+def _if_supported(found: Comparison, pair: Pair, margin: float) -> Comparison:
+    """Where hardly a score differs, the variance says little. Among n questions, a kind that makes
+    up 3 / n of all can go unseen, and the arms might differ by 100 F1 on it."""
+    if found.verdict != "equivalent" or found.questions * margin >= 300:
+        return found
+    if (pair.differences.values != 0).any(axis=0).sum() >= _FEWEST_DIFFERING:
+        return found
+    note = "Hardly any score differs, but the questions are too few to show equivalence."
+    return replace(found, verdict="undecided", notes=(*found.notes, note))
 
 
 def judge(differences: Sequence[tuple[Estimate, Corrections]], margin: float) -> list[Judgement]:

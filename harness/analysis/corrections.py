@@ -47,7 +47,9 @@ class Corrections:
         """For two arms. A constant has no looks, and an unpaired arm's are each a second try."""
         if are_paired(*scores):
             varying = [own for own, m in zip(histories, scores, strict=True) if not m.fixed]
-            return cls.shared(varying, finished)
+            seeds = [set(m.seeds) for m in scores if not m.fixed] or [set()]
+            unpaired = min(map(len, seeds)) - len(set.intersection(*seeds))
+            return cls.shared([own.less(unpaired) for own in varying], finished)
         (first, second), count = histories, len(scores[1].seeds)
         tries = sum((second.max_seeds or 1) < look != count for look in second.looks)
         own = cls.shared([first], finished)
@@ -95,7 +97,7 @@ def corrections_in(
     frame: pl.DataFrame, a: str, b: str, scores: Sequence[ScoreMatrix], looks: Sequence[int]
 ) -> Corrections:
     """From the further columns that `load_results` gives, where the frame has them."""
-    if not all(isinstance(count, int | np.integer) and count > 0 for count in looks):
+    if not (np.iterable(looks) and all(isinstance(n, int | np.integer) and n > 0 for n in looks)):
         raise InputError(f"looks must be counts of seeds, such as (3, 9), but is {looks!r}.")
     known = [name for name in ("family", "finished", *HISTORY_COLUMNS) if name in frame.columns]
     rows = frame.select(pl.col("arm").cast(pl.String), *known).unique("arm").to_dicts()

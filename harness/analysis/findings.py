@@ -1,5 +1,6 @@
 """What a study's finished runs show, question by question: each arm against the reference."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 from functools import cached_property
@@ -91,9 +92,10 @@ class Findings(Means):
         return replace(shared, limit=self.manifest.max_seeds)
 
     def _history(self, arm: str) -> History:
-        return max(
-            map(self.results.history.__getitem__, self.members[arm]), key=lambda h: h.retests
-        )
+        """A seed counts only once all of the arm's folds have it."""
+        fold = max(self.members[arm], key=lambda name: self.results.history[name].retests)
+        unused = len(self.by_fold.scored(fold)) - len(self.folds(arm)[0])
+        return self.results.history[fold].less(unused)
 
     def _have_ended(self, arms: Iterable[str]) -> bool:
         families = {self.by_fold.infos[m].family for arm in arms for m in self.members[arm]}
@@ -108,6 +110,8 @@ class Findings(Means):
         found = [other for other in self.references if other in self.arms]
         if len(self.references) > 1:
             found = [other for other in found if self.infos[arm].meets(self.infos[other])]
+            if (shots := self.setting(arm, "adapt.shots")) is not None:
+                found = [r for r in found if self.setting(r, "adapt.shots") == shots] or found
         return [] if arm in self.references else found
 
     @cached_property
@@ -129,6 +133,15 @@ class Findings(Means):
     def comparisons(self) -> dict[str, Comparison]:
         """Each arm against the reference, corrected as one table. A key names a row."""
         return self._against_reference[0]
+
+    @cached_property
+    def shown_comparisons(self) -> dict[str, Comparison]:
+        """Those of the arms that the report shows, in its order and by its names."""
+        rows = defaultdict(list)
+        for row, found in self.comparisons.items():
+            against = f" against {self.shown(found.b)}" * (row != found.a)
+            rows[found.a].append((self.shown(found.a) + against, found))
+        return dict(row for arm in self.shown.arms(rows) for row in rows[arm])
 
     @property
     def obstacles(self) -> dict[str, str]:

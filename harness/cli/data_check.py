@@ -66,8 +66,8 @@ def totals(splits: Splits) -> Counts:
 def print_counts(splits: Splits, languages: dict[str, str]) -> None:
     unanswerable = ["unanswerable"] if totals(splits)["unanswerable"] else []
     names = ("questions", "passages", "labelled", *unanswerable, *_LEGEND)
-    columns = [Column(name, justify="right") for name in names]
-    places = "split", Column("domain", overflow="fold")
+    columns = [Column(name, justify="right", overflow="fold") for name in names]
+    places = Column("split", no_wrap=True), Column("domain", overflow="fold")
     table = Table(*places, *columns, box=None, padding=(0, 1, 0, 0), pad_edge=False)
     for split, domains in splits.items():
         for domain, row in domains.items():

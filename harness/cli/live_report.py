@@ -18,7 +18,8 @@ class LiveReport:
         self.is_outdated = True
         self._command = [sys.executable, "-P", "-m", "harness", "report", "--", str(folder)]
         self._writer: psutil.Popen | None = None
-        self._idle_since, self._cost = time.monotonic(), 0.0
+        # The first comes early, though not for a study that takes seconds.
+        self._idle_since, self._cost = time.monotonic() - _LEAST_SECONDS * 2 / 3, 0.0
 
     def renew_if_due(self) -> None:
         if self._writer and self._writer.poll() is None:

@@ -1,7 +1,7 @@
 """`harness run`: compute what a study lacks, and write its report."""
 
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -23,10 +23,14 @@ from harness.errors import InputError, Stopped
 from harness.notes import note, noting
 from harness.report.terminal import print_summary
 from harness.report.wandb.tracking import Tracker
-from harness.report.wording import count
+from harness.report.wording import count, listing
+from harness.store import roles
 from harness.store.entries import SCORED, RunEntry
 from harness.store.ledger import JOURNAL, Ledger
 from harness.study.load import Study, load_study
+
+_QUICK_REPORT = 200
+"""With more runs than this, a study that is told to stop does not wait for its report."""
 
 
 def run(
@@ -76,11 +80,8 @@ def run(
         for text in unused_notes(loaded, scheduler.specs, partly=False):
             note(text)
         manifest = scheduler.manifest
-        if dropped := _dropped(ledger, scheduler):
-            say(
-                f"{ledger.folder} reported {count(dropped, 'finished run')} that this study lacks. "
-                "They leave its report, and stay in the store."
-            )
+        for text in _departures(ledger, scheduler):
+            say(text)
         if ledger.is_published:
             note(
                 f"{ledger.folder} is now an output folder, whose report quotes the data. "
@@ -113,6 +114,8 @@ def run(
         with busy(messages, "Writing the report"):
             tracker.close(results)
             if stopped_by:
+                if len(results.entries) <= _QUICK_REPORT:
+                    renew_report(ledger.folder, results)
                 raise Stopped(stopped_by)
             summary = renew_report(ledger.folder, results)
     print_summary(summary, console(quiet=quiet))
@@ -133,14 +136,25 @@ def _device_line(scheduler: Scheduler, cluster: ClusterInfo, local: bool) -> str
     return f"Running {where}, in {scheduler.manifest.hardware['precision']}{kernels}."
 
 
-def _dropped(ledger: Ledger, scheduler: Scheduler) -> int:
-    """How many of the runs in the folder's last report the new one will not have."""
-    kept = {(e.config, e.seed) for e in scheduler.entries.values() if isinstance(e, RunEntry)}
+def _departures(ledger: Ledger, scheduler: Scheduler) -> Iterator[str]:
+    """What the folder's last report had, and the new one will not."""
+    runs = {(e.config, e.seed): e for e in scheduler.entries.values() if isinstance(e, RunEntry)}
     undecided = {searched.arm.info.name for searched in scheduler.searching}
     undecided |= scheduler.seed_plan.growing
     try:
-        earlier, _ = ledger.entries()
+        earlier = [e for e in ledger.entries()[0] if e.trial is None and e.status in SCORED]
     except InputError:  # It is damaged, and about to be written again.
-        return 0
-    shown = (e for e in earlier if e.trial is None and e.status in SCORED)
-    return sum(e.arm not in undecided and (e.config, e.seed) not in kept for e in shown)
+        return
+    if dropped := sum(e.arm not in undecided and (e.config, e.seed) not in runs for e in earlier):
+        yield (
+            f"{ledger.folder} reported {count(dropped, 'finished run')} that this study lacks. "
+            "They leave its report, and are not deleted."
+        )
+    role = roles.score("adapted", scheduler.manifest.reported_split)
+    outside = ((e, runs.get((e.config, e.seed))) for e in earlier if role in e.stages)
+    if changed := [
+        then.run
+        for then, now in outside
+        if then.is_outside and now and now.stages[role].digest != then.stages[role].digest
+    ]:
+        yield f"Changed predictions replace the earlier ones of {listing(changed)}."

@@ -49,7 +49,7 @@ def score(
         note(text)
     labelled = ~np.isnan(scores[:, 0])
     f1, em = scores[labelled].mean(axis=0).tolist()
-    missing = sum(name not in answers for name, has in zip(ids, labelled, strict=True) if has)
+    missing = sum(answers.get(name) is None for name, has in zip(ids, labelled, strict=True) if has)
     return Scores(
         f1=f1,
         em=em,

@@ -80,6 +80,12 @@ def _find(means: Means, name: str, seed: int | None = None) -> RunEntry:
     return run
 
 
+def _in_same_condition(means: Means, name: str, run: RunEntry) -> str:
+    own = means.infos.get(run.arm) or means.infos[run.family]
+    met = (info.family for info in means.infos.values() if info.stem == name and info.meets(own))
+    return next(met, name)
+
+
 def _curves(results: Results, run: RunEntry) -> None:
     curves = results.curves_of([run]).partition_by("phase", "metric", as_dict=True)
     if curves:
@@ -93,11 +99,12 @@ def _curves(results: Results, run: RunEntry) -> None:
         _line(f"{f'{phase} {metric}':24} {bars:24} {course}")
 
 
-def _scored(means: Means, run: RunEntry) -> pl.LazyFrame | str:
+def _scored(means: Means, run: RunEntry, wanted: Filter) -> pl.LazyFrame | str:
     """The run's answers, or why there are none."""
     stage, split = means.stage, means.split
-    if run.trial is not None and roles.score(stage, split) not in run.stages:
-        stage, split = means.manifest.selection_stage, means.manifest.selection_split
+    if run.trial is not None:
+        stage = wanted.stage or means.manifest.selection_stage
+        split = wanted.split or means.manifest.selection_split
     if roles.score(stage, split) not in run.stages:
         return f"{run.run} has no {STAGE_NAMES[stage]} answers on {split}."
     if not means.results.has_answers(run, stage, split):
@@ -113,7 +120,7 @@ def _scored(means: Means, run: RunEntry) -> pl.LazyFrame | str:
 
 
 def _wrong_answers(means: Means, run: RunEntry, wanted: Filter) -> pl.DataFrame | str:
-    if isinstance(rows := _scored(means, run), str):
+    if isinstance(rows := _scored(means, run, wanted), str):
         return rows
     if wanted.domain is not None:
         if wanted.domain not in (domains := set(rows.select("domain").collect()["domain"])):
@@ -121,8 +128,8 @@ def _wrong_answers(means: Means, run: RunEntry, wanted: Filter) -> pl.DataFrame 
         rows = rows.filter(domain=wanted.domain)
     loss = 100 - pl.col("f1")
     if wanted.against is not None:
-        other = _find(means, wanted.against, run.seed)
-        if isinstance(theirs := _scored(means, other), str):
+        other = _find(means, _in_same_condition(means, wanted.against, run), run.seed)
+        if isinstance(theirs := _scored(means, other, wanted), str):
             raise InputError(theirs)
         theirs = theirs.select(*KEY, "question", their_answer="answer", their_f1="f1")
         rows = rows.join(theirs, on=[*KEY, "question"], maintain_order="left")
@@ -132,6 +139,10 @@ def _wrong_answers(means: Means, run: RunEntry, wanted: Filter) -> pl.DataFrame 
     return rows.filter(loss > 0).sort(-loss, turn, maintain_order=True).collect()
 
 
+def _answer(text: str | None, f1: float) -> str:
+    return f"{'missing' if text is None else text or 'no answer'} (F1 {f1:.0f})"
+
+
 def _answers(means: Means, rows: pl.DataFrame, wanted: Filter, whole: bool) -> None:
     what = f"Answers that {wanted.against} does better" if wanted.against else "Wrong answers"
     where = f" on {rows['split'][0]}, {STAGE_NAMES[means.stage]}" if len(rows) else ""
@@ -139,11 +150,9 @@ def _answers(means: Means, rows: pl.DataFrame, wanted: Filter, whole: bool) -> N
     for row in rows.head(wanted.limit).iter_rows(named=True):
         _heading(f"\n{one_line(row['question'])}  [{row['domain']}, {row['id']}]")
         _line(f"gold: {' / '.join(dict.fromkeys(row['answers'])) or 'no answer'}")
-        _line(f"answer: {row['answer'] or 'no answer'} (F1 {row['f1']:.0f})")
+        _line(f"answer: {_answer(row['answer'], row['f1'])}")
         if wanted.against:
-            _line(
-                f"{row['other']}: {row['their_answer'] or 'no answer'} (F1 {row['their_f1']:.0f})"
-            )
+            _line(f"{row['other']}: {_answer(row['their_answer'], row['their_f1'])}")
         context = row["context"]
         if not whole and len(context) > 2 * _AROUND:
             start = max(context.find(next(iter(row["answers"]), "")) - _AROUND, 0)

@@ -32,6 +32,7 @@ arms:  # an arm may override any setting above but seeds
   # Or let Optuna search the method's default ranges:
   # nll: {{method: friendly-nll, tune: true}}
 
+# holdout: each  # with no new domain of your own, leave out each training domain in turn
 # search: {{runs: 50}}
 # wandb: {{project: robustqa}}
 """

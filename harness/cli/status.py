@@ -45,7 +45,7 @@ def _view(ledger: Ledger) -> Group:
     table = Table("arm", *states, f"F1 on {manifest.reported_split}", box=None, pad_edge=False)
     table.columns[0].overflow = "fold"
     for arm in manifest.arms:
-        for name in (name for name in (f"{arm.name} (search)", arm.name) if name in counts):
+        for name in [f"{arm.name} (search)"] * arm.searched + [arm.name] * (arm.name in counts):
             mean = f"{means[name][0]:.1f}" if name in means else ""
             table.add_row(name, *(str(counts[name][state] or "") for state in states), mean)
 

@@ -1,4 +1,4 @@
-"""Files of predictions: a JSON object of id to answer, or the course's `Id,Predicted` table."""
+"""Files of predictions: a JSON object of id to answer, or rows such as `Id,Predicted`."""
 
 import csv
 import io
@@ -16,6 +16,8 @@ from harness.data.questions import Questions
 from harness.errors import InputError
 from harness.store.files import write_text
 
+_FIELDS = "predicted", "prediction", "prediction_text"
+
 
 def read_predictions(path: Path) -> dict[str, str | None]:
     answers: dict[str, str | None] = {}
@@ -24,8 +26,8 @@ def read_predictions(path: Path) -> dict[str, str | None]:
             if not isinstance(value, dict):
                 raise Malformed
             row = with_plain_names(value) if len(value) < 100 else {}
-            is_row = {"id", "predicted"} <= row.keys()
-            for given, answer in [(row["id"], row["predicted"])] if is_row else value.items():
+            field = next((name for name in _FIELDS if {"id", name} <= row.keys()), None)
+            for given, answer in [(row["id"], row[field])] if field else value.items():
                 if (name := as_text(given).strip()) in answers:
                     raise InputError(f"{path}, {place}: {name!r} has a second prediction.")
                 answers[name] = answer if isinstance(answer, str | None) else as_text(answer)

@@ -2,7 +2,7 @@
 
 import glob
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from harness.engine.cache import StageCache
@@ -56,6 +56,14 @@ def outside_runs(
         )
         for seed, record in scores.items()
     ]
+
+
+def lacking_folds(arms: Sequence[Arm], runs: list[RunEntry]) -> Iterator[str]:
+    seeds = {arm.info.name: {run.seed for run in runs if run.arm == arm.info.name} for arm in arms}
+    for info in (arm.info for arm in arms if "holdout" in arm.info.condition):
+        others = (seeds[arm.info.name] for arm in arms if arm.info.stem == info.stem)
+        for seed in sorted(set[int]().union(*others) - seeds[info.name]):
+            yield f"{info.name} has no file for seed {seed}, so that seed counts in no fold."
 
 
 def _files(settings: Settings, base: Path) -> dict[int, Path]:

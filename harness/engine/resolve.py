@@ -10,7 +10,7 @@ from harness.engine.cache import StageCache
 from harness.engine.data_summary import caveats_of, summarise
 from harness.engine.dependencies import dependency_files, named_weights
 from harness.engine.kernels import choose_precision, possible_kernels
-from harness.engine.outside import outside_runs
+from harness.engine.outside import lacking_folds, outside_runs
 from harness.engine.splits import prepare_splits, splits_key
 from harness.errors import InputError, unknown
 from harness.methods.dependencies import TrainedArm
@@ -69,6 +69,8 @@ class Resolver:
             with within(f"arm {arm.info.name}"):
                 splits = self.splits(arm.corners[0].settings)
                 runs += outside_runs(arm, splits, self.study.base, self.cache, self.caveat)
+        for text in lacking_folds(self.study.outside, runs):
+            self.caveat(text)
         if names := list(dict.fromkeys(arm.info.stem for arm in self.study.outside)):
             self.caveat(
                 f"What outside predictions were trained, adapted or chosen on is not known here: "

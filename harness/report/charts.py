@@ -33,14 +33,7 @@ _WIDTH = 560
 
 def forest(findings: Findings) -> Figure | None:
     margin = findings.manifest.margin
-    shown, reference = findings.shown, findings.shown(findings.reference)
-    order = shown.arms(dict.fromkeys(c.a for c in findings.comparisons.values()))
-    found = {
-        shown(c.a) + (f" against {shown(c.b)}" if row != c.a else ""): c
-        for arm in order
-        for row, c in findings.comparisons.items()
-        if c.a == arm
-    }
+    found, reference = findings.shown_comparisons, findings.shown(findings.reference)
     rows = [
         {"arm": arm, "difference": c.difference, "low": c.low, "high": c.high}
         | {"verdict": c.verdict, "label": f"{formatted(c.difference)}  {c.verdict}"}

@@ -243,7 +243,7 @@ def _swaps(findings: Findings, guesses: dict[str, pl.DataFrame]) -> Figure:
 
 def disagreements(findings: Findings) -> Table | None:
     """The only part of a report that quotes the data."""
-    every = [c for c in findings.comparisons.values() if findings.shown.arms([c.a])]
+    every = list(findings.shown_comparisons.values())
     if not (rivals := [c for c in every if c.a in findings.contenders] or every):
         return None
     best = max(rivals, key=lambda found: round(found.difference, 9))

@@ -12,7 +12,10 @@ LATEX_HEADER = r"% Written by robustqa-harness. Needs \usepackage{booktabs,graph
 _ONE_COLUMN = 62
 """About the most characters of a row that stay legible in one of two columns."""
 _LONGEST_CELL = 45
-_GREEK = "alpha beta gamma delta epsilon eta theta lambda mu rho sigma tau phi omega Delta Sigma"
+_GREEK = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau "
+    "upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega"
+)
 _ESCAPES = str.maketrans(
     {mark: "\\" + mark for mark in "&%$#_{}"}
     # A bracket or a star after a row's end would be read as an argument of that `\\`.
@@ -22,6 +25,8 @@ _ESCAPES = str.maketrans(
         "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "–": r"\textendash{}",
         "±": r"$\pm$", "−": "$-$", "×": r"$\times$", "†": r"\dag{}", "‡": r"\ddag{}",
     }
+    | {"≥": r"$\geq$", "≤": r"$\leq$", "≈": r"$\approx$", "≠": r"$\neq$", "→": r"$\to$"}
+    | {chr(ord("₀") + digit): f"$_{digit}$" for digit in range(10)}
     | {html.unescape(f"&{name};"): f"$\\{name}$" for name in _GREEK.split()}
 )  # fmt: skip
 

@@ -1,13 +1,22 @@
 """What was done, in sentences: once at the top of a report, and for a paper's methods section."""
 
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 
 from harness.analysis.findings import Findings
 from harness.analysis.searches import trials_by_arm
+from harness.analysis.sweeps import followers
 from harness.report import wording
 from harness.report.arm_table import shared_settings
 from harness.report.wording import count, listing
+from harness.store.entries import ArmInfo
 from harness.store.history import FIRST_SEEDS
+from harness.store.labels import value_text
+
+_OTHER_TESTS = {
+    "unpaired": "the seeds differ, so only questions are paired",
+    "constant": "one side is a single fixed model, which is set against every seed of the other",
+}
 
 
 def setup(findings: Findings) -> str:
@@ -30,7 +39,16 @@ def paragraph(findings: Findings) -> str:
 def _runs(findings: Findings) -> Iterator[str]:
     trained = [arm for arm in findings.arms if not findings.runs[arm][0].is_outside]
     if models := sorted({str(findings.setting(arm, "model")) for arm in trained}):
-        yield f"We start from {listing(models)}."
+        lengths = sorted({_length(findings, arm) for arm in trained})
+        yield f"We start from {listing(models)}, and train for {' or '.join(lengths)}."
+    if outside := [findings.shown(arm) for arm in findings.arms if arm not in trained]:
+        yield f"We score given predictions of {listing(outside)}."
+    shots = {findings.setting(arm, "adapt.shots") for arm in trained}
+    if drawn := sorted(count for count in shots if isinstance(count, int)):
+        yield (
+            f"Adaptation uses {' or '.join(map(str, drawn))} questions of each new domain, drawn "
+            "by seed, with smaller draws inside larger ones."
+        )
     counts = sorted({len(findings.by_domain(arm)) for arm in findings.arms})
     seeds = count(counts[-1], "seed") if len(counts) == 1 else f"{counts[0]} to {counts[-1]} seeds"
     yield f"Each system has {seeds}."
@@ -41,29 +59,41 @@ def _runs(findings: Findings) -> Iterator[str]:
         )
     if repeats := sorted({findings.runs[arm][0].repeats for arm in trained} - {1}):
         times = " or ".join(map(str, repeats))
-        yield f"A model that is fine-tuned is so {times} times, and its score is their mean."
-    if findings.by_fold is not findings:
+        yield f"Fine-tuning is repeated {times} times on each model, whose score is their mean."
+    if findings.by_fold is not findings and trained:
         yield f"Each of {count(len(findings.domains), 'domain')} is left out of training in turn."
     failed = sum(run.status == "failed" for runs in findings.runs.values() for run in runs)
     diverged = sum(run.status == "diverged" for runs in findings.runs.values() for run in runs)
     if failed or diverged:
-        yield f"Of the runs, {diverged} diverged and are counted, and {failed} failed and are not."
+        yield f"Searches aside, {diverged} runs diverged (counted) and {failed} failed (left out)."
+
+
+def _length(findings: Findings, arm: str) -> str:
+    steps, epochs = (findings.setting(arm, f"train.{name}") for name in ("max_steps", "epochs"))
+    return (
+        count(steps, "step")
+        if isinstance(steps, int)
+        else f"{value_text(epochs)} epoch{'s' * (epochs != 1)}"
+    )
 
 
 def _budgets(findings: Findings) -> Iterator[str]:
-    own, budgets = findings.by_fold, dict[str, list[str]]()
+    own, budgets = findings.by_fold, defaultdict[str, list[str]](list)
+
+    def over(info: ArmInfo, keys: Iterable[str]) -> str:
+        return listing(" = ".join(map(own.shown, (k, *followers(own, info, k)))) for k in keys)
+
     for arms in (arms for arms in own.families.values() if len(arms) > 1):
         info = own.infos[arms[0]]
-        grid = f"a grid of {len(arms)} points over {listing(map(own.shown, info.point))}"
-        budgets.setdefault(grid, []).append(info.stem)
-    for arm, trials in trials_by_arm(findings.results).items():
-        names = dict.fromkeys(own.shown(name) for trial in trials for name in trial.params)
-        runs = count(sum(len(trial.scores) for trial in trials), "run")
-        search = f"a search of {runs} over {listing(names)}, whose winner then ran on fresh seeds"
-        budgets.setdefault(search, []).append(own.infos[arm].stem)
+        budgets[f"a grid of {len(arms)} points over {over(info, info.point)}"].append(info.stem)
+    runs = Counter(entry.family for entry in own.results.entries if entry.trial is not None)
+    for arm, trials in trials_by_arm(own.results).items():
+        keys = over(own.infos[arm], dict.fromkeys(key for trial in trials for key in trial.params))
+        search = f"a search of {count(runs[arm], 'run')} over {keys}"
+        budgets[f"{search}, whose winner then ran on fresh seeds"].append(own.infos[arm].stem)
     for budget, arms in budgets.items():
         names = dict.fromkeys(map(own.shown, arms))
-        yield f"We tuned {listing(names)}{' each' * (len(names) > 1)} by {budget}."
+        yield f"For {'each of ' * (len(names) > 1)}{listing(names)}, we ran {budget}."
 
 
 def _test(findings: Findings) -> Iterator[str]:
@@ -71,8 +101,6 @@ def _test(findings: Findings) -> Iterator[str]:
     yield f"We report {wording.measure(findings)}, as a mean over {domains}."
     if not (found := list(findings.comparisons.values())):
         return
-    tests = {c.test for c in found}
-    paired = "question" if "unpaired" in tests else "seed and question"
     allowances = ["the repeated looks"] * bool(
         findings.manifest.max_seeds
         or any(len(h.looks) > 1 for h in findings.results.history.values())
@@ -80,11 +108,15 @@ def _test(findings: Findings) -> Iterator[str]:
     allowances += ["the choice among a grid's points"] * any(
         findings.grid_points(arm) > 1 for arm in findings.arms
     )
+    allowed = f", and allow for {listing(allowances)}" * bool(allowances)
     yield (
-        f"Differences from {findings.shown(findings.reference)} are paired by {paired}. Their 95% "
-        "intervals add the variance over seeds to that over questions, clustered by passage and by "
-        f"repeated question{', and allow for ' * bool(allowances)}{listing(allowances)}."
+        f"Differences from {findings.shown(findings.reference)} are paired by seed and question. "
+        "Their 95% intervals add the variance over seeds to that over questions, clustered by "
+        f"passage and by repeated question{allowed}."
     )
+    for test, how in _OTHER_TESTS.items():
+        if arms := dict.fromkeys(findings.shown(c.a) for c in found if c.test == test):
+            yield f"For {listing(arms)}, {how}."
     holm = (
         f"Verdicts use Holm's correction over {len(found)} comparisons, and we"
         if found[1:]

@@ -16,13 +16,12 @@ def summarise(findings: Findings, document: Document) -> Summary:
     if full := by_name.get("differences"):
         rows = [
             [
-                Cell(findings.shown(row)),
+                Cell(row),
                 number(found.difference, "+.1f"),
                 Cell(wording.interval(found), {"": None}),
                 Cell(": ".join(filter(None, (found.verdict, wording.remedy(found))))),
             ]
-            for row, found in findings.comparisons.items()
-            if findings.shown.arms([found.a])
+            for row, found in findings.shown_comparisons.items()
         ]
         columns = ["arm", "Δ F1", "95% interval", "verdict"]
         shown.append(replace(full, caption=tables.INTERVALS, columns=columns, rows=rows))

@@ -10,7 +10,7 @@ import numpy as np
 from harness.analysis.findings import Findings
 from harness.analysis.searches import is_number
 from harness.analysis.smoothing import Floats, smooth
-from harness.analysis.sweeps import Dot, dots
+from harness.analysis.sweeps import Dot, dots, followers
 from harness.report.vega import (
     Figure,
     amount,
@@ -56,7 +56,8 @@ class _Axis:
         if self.is_log and not ticks:
             marks = (digit * 10.0**power for power in range(-12, 12) for digit in (1, 3))
             ticks = [m for m in marks if max(self.values[0], self._shift) <= m <= self.values[-1]]
-        axis = {"format": "~g", "labelOverlap": "greedy"} | ({"values": ticks} if ticks else {})
+            ticks = [0.0] * bool(self._shift) + ticks
+        axis = {"format": ".4~g", "labelOverlap": "greedy"} | ({"values": ticks} if ticks else {})
         return amount("x", title, **scale) | {"axis": axis}
 
     def _stretched(self, values: Floats) -> Floats:
@@ -85,6 +86,7 @@ def curves(findings: Findings) -> Iterator[Figure]:
     keys = dict.fromkeys(key for dot in every for key in dot.values)
     varied = {key: [(x, d) for d in every if (x := _number(d, key)) is not None] for key in keys}
     varied = {key: own for key, own in varied.items() if len({x for x, _ in own}) > 1}
+    palette: dict[str, None] = {}  # So that a line has one colour in all of the figures.
     for number, (key, own) in enumerate(varied.items(), 1):
         axis, name = _Axis([x for x, _ in own]), findings.shown(key)
         lines: defaultdict[tuple[str, str], list[tuple[float, Dot]]] = defaultdict(list)
@@ -99,7 +101,15 @@ def curves(findings: Findings) -> Iterator[Figure]:
         levels = _levels(findings, every, [dot for _, dot in own], key)
         rows += levels
         y, order = _measure(findings), list(dict.fromkeys(str(row["line"]) for row in rows))
-        colour = {"color": colours("line", order, str(levels[0]["line"]) if levels else None)}
+        palette |= dict.fromkeys(order)
+        colour = {"color": colours("line", [*palette], str(levels[0]["line"]) if levels else None)}
+        colour["color"]["legend"]["values"] = order
+        arms = {dot.arm.family: dot.arm for _, dot in own}.values()
+        tied = dict.fromkeys(
+            f" In {findings.shown(arm.stem)}, {findings.shown(other)} equals it."
+            for arm in arms
+            for other in followers(findings, arm, key)
+        )
         along = colour | {"x": axis.encoding(name)}
         band = along | {"y": amount("low", y), "y2": {"field": "high"}}
         layers = [
@@ -113,6 +123,7 @@ def curves(findings: Findings) -> Iterator[Figure]:
             f"grid-{number}",
             f"F1 against {name}",
             "A dot is a run, and a curve is a smooth fit with its 95% band."
+            + "".join(tied)
             + " A dashed line is the mean of an arm that does not vary it." * bool(levels)
             + " A search's other settings vary from dot to dot."
             * any(len(dot.values) > len(dot.arm.point) + 1 for _, dot in own),

@@ -39,11 +39,12 @@ def by_domain(findings: Findings, stage: str, metric: str) -> Table:
             for d in domains
         ]
 
+    display = findings.manifest.report
     caption = [
         SPREAD,
         f"The mean is over all {len(findings.domains)} domains."
-        * bool(findings.manifest.report.domains),
-        "Each column's model was trained on the other domains."
+        * bool(display.domains or f"{stage}_{metric}" in display.columns),
+        "Each column is a fold, which leaves that domain out of training."
         * (findings.by_fold is not findings),
         BOLD * any(bold.values()),
         "The arms' seeds differ, so compare them by their differences." * findings.is_uneven,

@@ -101,14 +101,19 @@ def answer(findings: Findings) -> tuple[str, list[str]]:
         return f"No run has a score on {findings.split} yet.", []
     if not set(findings.references) & set(findings.arms):
         return f"The reference, {reference}, has no finished run to compare with.", []
-    rows = {c: row for row, c in findings.comparisons.items()}
+    rows = {c: row for row, c in findings.shown_comparisons.items()}
     found = [c for c in rows if c.a in findings.contenders]
     # A grid that holds the reference is a question about its other points.
-    found = found or list(findings.comparisons.values())
+    found = found or list(rows)
     apart = [
         f"{findings.shown(arm)} is not compared with {reference}: {why}"
         for arm, why in findings.obstacles.items()
     ]
+    if tied := [family for family, arms in findings.best_points.items() if len(arms) > 1]:
+        apart.append(
+            f"No point of {listing(map(findings.shown, tied))} is chosen, as the best ones gave "
+            f"the same answers on {findings.manifest.selection_split}."
+        )
     if flat := [trial.family for trial in findings.results.trial_entries if not trial.matters]:
         apart.append(
             "No searched setting was seen to matter beyond noise in "
@@ -124,9 +129,7 @@ def answer(findings: Findings) -> tuple[str, list[str]]:
     }
 
     def named(comparisons: list[Comparison]) -> str:
-        return listing(
-            f"{findings.shown(rows[c])} ({formatted(c.difference)})" for c in comparisons
-        )
+        return listing(f"{rows[c]} ({formatted(c.difference)})" for c in comparisons)
 
     if better := groups.pop("better"):
         headline = f"{named(better)} beat{'s' * (len(better) == 1)} {reference} in {measure}."

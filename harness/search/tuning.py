@@ -41,6 +41,7 @@ def tune(
 
     `space` is written as in a study. A score that is not finite counts as a failed run.
     """
+    space = _with_lists(space)
     given = flatten(space, {setting.name: setting for setting in _settings(space)})
     _check(given)
     optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -57,6 +58,14 @@ def tune(
     if not (winner := search.winner) or winner.estimate is None:
         raise InputError("no call of score gave a finite number.")
     return Tuned(resolve(picking(winner.params)), winner.estimate, winner.matters, study)
+
+
+def _with_lists(space: Mapping[str, object]) -> dict[str, object]:
+    """A range's ends may be a tuple."""
+    return {
+        key: _with_lists(v) if isinstance(v, Mapping) else list(v) if isinstance(v, tuple) else v
+        for key, v in space.items()
+    }
 
 
 def _check(given: Params) -> None:

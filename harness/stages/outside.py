@@ -41,7 +41,7 @@ class OutsideStage(Stage[ScoreMetadata, Store]):
         )
         check_same_questions(given, questions, f"{self.file} does not fit {self.split}")
         ids, leaked = unique_ids(questions, self.split), leaked_rows(self.leaks, context)
-        missing = np.setdiff1d(np.flatnonzero([name not in given for name in ids]), leaked)
+        missing = np.setdiff1d(np.flatnonzero([given.get(name) is None for name in ids]), leaked)
         for domain, count in questions.count_by_domain(missing).items():
             if count > _MOST_MISSING * (size := self.questions.metadata.domains[domain].questions):
                 raise InputError(

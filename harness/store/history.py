@@ -34,5 +34,10 @@ class History(BaseModel, frozen=True):
         is_other = not set(self.seeds) <= set(seeds)
         return self.model_copy(update={"seeds": seeds, "retests": self.retests + is_other})
 
+    def less(self, unused: int) -> "History":
+        """As a comparison sees it that cannot use so many of its seeds."""
+        looks = (count if count < 2 else max(count - unused, 2) for count in self.looks)
+        return self.model_copy(update={"looks": tuple(dict.fromkeys(looks))})
+
     def then(self, *looks: int) -> "History":
         return self.model_copy(update={"looks": tuple(dict.fromkeys((*self.looks, *looks)))})

@@ -6,7 +6,9 @@ import pytest
 from scipy import stats
 
 import harness
+from harness.analysis.findings import Findings
 from harness.analysis.looks import FIRST
+from tests.analysis.studies import Study
 
 OURS, THEIRS = [50.0, 52.0, 57.0], [40.0, 41.0, 45.0, 42.0]
 
@@ -49,3 +51,12 @@ def test_a_constant_meets_every_seed_and_a_single_run_decides_nothing():
     alone = harness.compare(rows, "a", "single")
     assert (alone.difference, alone.low, alone.verdict) == (pytest.approx(23), None, "undecided")
     assert harness.compare(rows, "fixed", "fixed_too").verdict == "better"
+
+
+def test_seeds_that_one_arm_lacks_are_no_earlier_look(tmp_path):
+    study = Study(tmp_path).runs("a", [50, 51, 53])
+    for seed, f1 in {1: 56, 2: 59, 3: 40}.items():
+        study.run("b", seed, f1)
+    found = Findings(study.results()).comparisons["b"]
+    # Differences of 5 and 6, and Student's t on one degree of freedom at 4%.
+    assert found.high - found.difference == pytest.approx(15.895 * 0.5, abs=0.01)

@@ -35,7 +35,7 @@ def test_arms_that_vary_one_setting_share_a_plot_with_the_baseline_as_a_line(fin
     dots = {
         line: [r["f1"] for r in rows if r["line"] == line and "f1" in r] for line in ("kl", "nll")
     }
-    assert dots == {"kl": [50, 51, 49.91, 50.91, 41, 42], "nll": list(range(60, 50, -1))}
+    assert dots == {"kl": [50, 51, 49.91, 50.91, 41, 42], "nll": [*range(60, 50, -1), 53, 54]}
     assert {row["line"] for row in rows if "fit" in row} == {"kl", "nll"}
     assert [(row["line"], row["level"]) for row in rows if "level" in row] == [("base", 51)]
     assert "<title>kl, lambda_adv=0.01, seed 1: 50.9</title>" in draw(by_lambda, tmp_path)

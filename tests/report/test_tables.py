@@ -92,7 +92,7 @@ def test_gap_worst_domain_and_gain_from_adaptation(tmp_path):
 
 
 def test_the_answer_sorts_arms_by_verdict(tmp_path):
-    study = Study(tmp_path).runs("base", [50] * 3).runs("up", [60, 60.5, 61])
+    study = Study(tmp_path, questions=150).runs("base", [50] * 3).runs("up", [60, 60.5, 61])
     study.runs("down", [40, 40.5, 41]).runs("same", [50] * 3).runs("open", [45, 50, 58])
     assert answer(Findings(study.results())) == (
         "up (+10.5) beats base in adapted F1 on ood_test.",
@@ -152,3 +152,8 @@ def test_a_column_in_which_nothing_is_shown_to_be_worse_has_no_bold(tmp_path):
     table = headline(Study(tmp_path).runs("a", [50, 55, 60]).runs("b", [56, 50, 58]))
     assert not any(cell.bold for row in table.rows for cell in row)
     assert "Bold" not in table.caption
+
+
+def test_a_few_questions_that_do_not_differ_show_no_equivalence(tmp_path):
+    study = Study(tmp_path).runs("base", [50, 51]).runs("same", [50, 51])
+    assert Findings(study.results()).comparisons["same"].verdict == "undecided"
