@@ -120,6 +120,12 @@ class Pair:
         self.is_paired = are_paired(first, second)
         self.differences = contrast([(1, first), (-1, second if self.is_paired else second.mean())])
 
+    @property
+    def score_range(self) -> float:
+        """Between the questions of one run."""
+        values = self._first.values
+        return float((np.nanmax(values, axis=1) - np.nanmin(values, axis=1)).max())
+
     def estimate(self, domain: str | None = None) -> Estimate:
         unpaired = None if self.is_paired else self._second.on(self.differences.questions)
         return estimate(self.differences, domain, unpaired)
@@ -169,8 +175,8 @@ def compare_pairs(pairs: Sequence[Pair], margin: float) -> list[Comparison]:
 
 def _if_supported(found: Comparison, pair: Pair, margin: float) -> Comparison:
     """Where hardly a score differs, the variance says little. Among n questions, a kind that makes
-    up 3 / n of all can go unseen, and the arms might differ by 100 F1 on it."""
-    if found.verdict != "equivalent" or found.questions * margin >= 300:
+    up 3 / n of all can go unseen, and the arms might differ on it by the range of scores."""
+    if found.verdict != "equivalent" or 3 / found.questions * pair.score_range < margin:
         return found
     if (pair.differences.values != 0).any(axis=0).sum() >= _FEWEST_DIFFERING:
         return found

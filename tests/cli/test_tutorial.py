@@ -24,7 +24,9 @@ def test_the_tutorials_commands_lead_from_files_to_a_papers_table(
     study, page = {}, (ROOT / "docs/tutorial.md").read_text()
     for kind, text in re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL):
         if kind in ("yaml", "yml"):
-            write_study(tmp_path, study := study | parse_yaml(text, "tutorial") | small)
+            # The toy encoder needs a larger λ for the grid's points to differ.
+            given = parse_yaml(text.replace("[0.01, 0.1]", "[0.1, 30]"), "tutorial")
+            write_study(tmp_path, study := study | given | small)
         for words in map(shlex.split, text.splitlines() if kind == "sh" else ()):
             cli(*words[1:], *["--local"] * (words[1] == "run"))
     for path in re.findall(r"\{(paper/.*?)\}", page):

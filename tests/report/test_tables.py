@@ -92,7 +92,7 @@ def test_gap_worst_domain_and_gain_from_adaptation(tmp_path):
 
 
 def test_the_answer_sorts_arms_by_verdict(tmp_path):
-    study = Study(tmp_path, questions=150).runs("base", [50] * 3).runs("up", [60, 60.5, 61])
+    study = Study(tmp_path).runs("base", [50] * 3).runs("up", [60, 60.5, 61])
     study.runs("down", [40, 40.5, 41]).runs("same", [50] * 3).runs("open", [45, 50, 58])
     assert answer(Findings(study.results())) == (
         "up (+10.5) beats base in adapted F1 on ood_test.",
@@ -155,5 +155,6 @@ def test_a_column_in_which_nothing_is_shown_to_be_worse_has_no_bold(tmp_path):
 
 
 def test_a_few_questions_that_do_not_differ_show_no_equivalence(tmp_path):
-    study = Study(tmp_path).runs("base", [50, 51]).runs("same", [50, 51])
+    scores = [[0, 100] * 12, [100, 0] * 12]
+    study = Study(tmp_path).runs("base", scores).runs("same", scores)
     assert Findings(study.results()).comparisons["same"].verdict == "undecided"

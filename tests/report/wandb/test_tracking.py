@@ -221,15 +221,14 @@ def on_dashboard(server, results, title):
     filters = workspace._to_model().spec.section.run_sets[0].filters
 
     def passes(run, rule):
-        if rule.get("filters") is not None:
-            combine = all if rule["op"] == "AND" else any
-            return combine(passes(run, part) for part in rule["filters"])
         assert (rule["op"], rule["key"]["section"]) == ("=", "config")
-        return run.get(rule["key"]["name"].removesuffix(".value")) == rule["value"]
+        assert rule.get("connector", "AND") == "AND"
+        return run.get(rule["key"]["name"]) == rule["value"]
 
+    shown = [run for run in server.runs() if all(passes(run, rule) for rule in filters["filters"])]
     is_bars, groups = hasattr(panel, "metrics"), defaultdict(list)
     metric = getattr(metric := panel.metrics[0] if is_bars else panel.y, "name", metric)
-    for run in (run for run in server.runs() if passes(run, filters) and metric in run["summary"]):
+    for run in (run for run in shown if metric in run["summary"]):
         groups[run[(panel.groupby if is_bars else panel.x).name]].append(run["summary"][metric])
     return {name: fmean(values) for name, values in groups.items()}
 
