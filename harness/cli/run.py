@@ -125,9 +125,11 @@ def run(
 def _is_new(study: Study, ledger: Ledger) -> bool:
     """It differs from the folder's last one, so it most likely has runs to compute."""
     try:
-        return ledger.manifest().study != study.given
+        earlier = ledger.manifest().study
     except InputError:
         return True
+    keys = {*earlier, *study.given} - {"name", "question", "note", "report", "wandb"}
+    return any(earlier.get(key) != study.given.get(key) for key in keys)
 
 
 def _device_line(scheduler: Scheduler, cluster: ClusterInfo, local: bool) -> str:

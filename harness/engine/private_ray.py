@@ -71,6 +71,8 @@ def private_ray(cpus: int, gpus: int, preload: bool) -> Iterator[PrivateRay]:
     roomy = len(tempfile.gettempdir()) + len("/rqa-12345678/ray") <= _LONGEST_RAY_FOLDER
     home = Path(tempfile.mkdtemp(prefix="rqa-", dir=None if roomy else "/tmp")).resolve()
     variables = local_environment(home)
+    # A worker that preloads must find the very package that the driver runs.
+    search_path = {"PYTHONPATH": os.pathsep.join(str(Path(p).absolute()) for p in sys.path)}
     command = [sys.executable, "-P", __file__, str(cpus), str(gpus), str(int(preload))]
     with (
         (home / _ERRORS).open("w") as errors,
@@ -80,7 +82,7 @@ def private_ray(cpus: int, gpus: int, preload: bool) -> Iterator[PrivateRay]:
             stdout=subprocess.PIPE,
             stderr=errors,
             text=True,
-            env=os.environ | variables,
+            env=os.environ | variables | search_path,
             start_new_session=True,
         ) as keeper,
     ):

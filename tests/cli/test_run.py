@@ -92,7 +92,7 @@ def test_a_second_run_on_the_same_folder_is_refused(ran):
 
 
 def test_running_again_trains_nothing_and_starts_no_ray(copy, cli, monkeypatch):
-    monkeypatch.setattr("ray.init", None)
+    monkeypatch.setattr("harness.engine.cluster_info.private_ray", None)
     before = pl.read_parquet(copy / "scores.parquet")
     assert "Everything is stored" in cli("plan", "study.yaml")
     results = harness.run("study.yaml", overrides=["wandb=null"], quiet=True)
