@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.surfaces import HELD_OUT, TUNING
+from benchmarks.surfaces import HELD_OUT, REAL, TUNING
 from benchmarks.surfaces import surface as new_surface
 
 SEEDS = 5
@@ -85,7 +85,7 @@ WAYS = {
     "stock-200": partial(stock, runs=200),
     "smac": partial(smac, runs=50),
 }
-SURFACES = {"held-out": HELD_OUT, "tuning": TUNING, "real": ("real",)}
+SURFACES = {"held-out": HELD_OUT, "tuning": TUNING, "real": REAL}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -32,6 +32,7 @@ HELD_OUT = (
     "tilt-3",
     "flaky-2",
 )
+REAL = ("replayed", "resampled", "additive")
 
 
 class Surface:
@@ -84,13 +85,22 @@ class Surface:
 class Table:
     """The runs of `table.yaml`, as `table.csv` has them. A setting takes the nearest grid value.
 
-    A point's true F1 is the mean of its runs, and each of a search's seeds is one of the table's.
+    A point's true F1 is the mean of its runs. `replayed` hands out those very runs, so a search
+    that repeats a point learns it exactly. `resampled` adds a draw from all runs' deviations.
+    `additive` does so too, on the sum of the rate's and λ's effects, which one lucky run cannot
+    raise to a peak.
     """
 
     def __init__(self, name, repetition):
         runs = pl.read_csv(Path(__file__).with_name("table.csv")).sort("lr", "lambda_adv", "seed")
         self.f1 = runs["f1"].to_numpy().reshape(runs["lr"].n_unique(), -1, runs["seed"].n_unique())
-        self.first_seed, self.runs = repetition, 0
+        self.first_seed, self.runs, seeds = repetition, 0, self.f1.shape[2]
+        self.draws = np.random.default_rng(repetition) if name != "replayed" else None
+        deviations = self.f1 - self.f1.mean(axis=2, keepdims=True)
+        self.deviations = deviations.ravel() * (seeds / (seeds - 1)) ** 0.5
+        if name == "additive":
+            by_rate, by_lambda = (self.f1.mean(axis=(n, 2), keepdims=True) for n in (1, 0))
+            self.f1 = by_rate + by_lambda - self.f1.mean()
         self.space = {f"x{n}": {"uniform": [0.0, 1.0]} for n in range(2)}
 
     def shortfall(self, params):
@@ -98,6 +108,8 @@ class Table:
 
     def run(self, params, seed):
         self.runs += 1
+        if self.draws:
+            return self._cell(params).mean() + self.draws.choice(self.deviations)
         return self._cell(params)[(self.first_seed + seed) % self.f1.shape[2]]
 
     def _cell(self, params):
@@ -106,4 +118,4 @@ class Table:
 
 
 def surface(name, repetition):
-    return (Table if name == "real" else Surface)(name, repetition)
+    return (Table if name in REAL else Surface)(name, repetition)
