@@ -35,7 +35,7 @@ class Noise:
     """A fine-tuning does."""
 
 
-FITTED = Noise()
+FITTED = Noise(seed=0.11, answer=5.58, tuned_answer=14.23)
 
 
 def differences(findings: Findings, a: str, b: str) -> tuple[np.ndarray, pl.DataFrame]:

@@ -17,10 +17,9 @@ from tests.analysis.studies import Study, lifelike
 REPORT = """
 import sys
 from pathlib import Path
-from harness.analysis.results import load_results
-from harness.report.files import write_report
+from harness.cli.report import report
 
-write_report(load_results(sys.argv[1]))
+report([Path(sys.argv[1])], None, None)
 print(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
 """
 
@@ -29,7 +28,7 @@ def timed_report(folder: Path) -> tuple[float, float]:
     """Seconds, and the peak of memory in MB."""
     began = time.perf_counter()
     peak_kb = subprocess.check_output([sys.executable, "-c", REPORT, folder])
-    return time.perf_counter() - began, int(peak_kb) / 1024
+    return time.perf_counter() - began, int(peak_kb.split()[-1]) / 1024
 
 
 def main() -> None:

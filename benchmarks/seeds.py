@@ -6,7 +6,7 @@ The fixed design fine-tunes once. `--adastop` needs the package of that name.
 """
 
 import argparse
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -17,15 +17,23 @@ GAINS, ADASTOP_BATCH = (0, 1, 2, 3, 4), 4
 
 
 def fixed_seeds(study: Simulation, most: int, studies: int):
-    """A function from a power for 2 F1 to the fixed count of seeds that has it."""
+    """A function from a power for 2 F1, of at most 99%, to the fewest fixed seeds that have it."""
 
+    @cache
     def power(seeds):
         found = (study.judged(study.arm(seeds) - study.arm(seeds) + 2, 1) for _ in range(studies))
         return np.mean([judged.verdict == "better" for judged in found])
 
-    counts = range(2, most + 1)
-    powers = np.maximum.accumulate([power(seeds) for seeds in counts])
-    return lambda wanted: float(np.interp(wanted, powers, counts, right=np.inf))
+    def fewest(wanted):
+        wanted = min(wanted, 0.99)
+        for seeds in range(2, most + 1):
+            if power(seeds) >= wanted:
+                return float(
+                    np.interp(wanted, [power(seeds - 1), power(seeds)], [seeds - 1, seeds])
+                )
+        return np.inf
+
+    return fewest
 
 
 def ours(study: Simulation, most: int, gain: float) -> tuple[str, int]:

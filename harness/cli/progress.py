@@ -41,7 +41,7 @@ class Display(StudyCallback):
         self._steps: dict[ScheduledRun, tuple[str, int, float]] = {}
         """The role, step and QA loss that each running task last logged."""
         self._scores: list[str] | None = None
-        self._lines = ["The workers are starting."]
+        self._lines = ["Starting the workers"]
         self._report = LiveReport(ledger.folder)
         self._live = Live(
             console=console, auto_refresh=False, transient=True, redirect_stdout=False

@@ -37,8 +37,12 @@ class Log:
         self.expect_nothing()
         # faulthandler's own timer reads the stacks without the GIL, and can crash a run that was
         # only paused.
-        self._timer = threading.Timer(seconds, faulthandler.dump_traceback, [self._file])
+        self._timer = threading.Timer(seconds, self._show_stacks)
         self._timer.start()
+
+    def _show_stacks(self) -> None:
+        self.mark("Timeout: no progress. Each thread is at:")
+        faulthandler.dump_traceback(self._file)
 
     def expect_nothing(self) -> None:
         if self._timer:

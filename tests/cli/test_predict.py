@@ -2,6 +2,7 @@
 
 import json
 import re
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -80,8 +81,8 @@ SQUAD_MODEL = "distilbert/distilbert-base-cased-distilled-squad"
 
 
 KNOWN_F1 = {
-    1: {"duorc": 48.6, "race": 36.5, "relation_extraction": 74.1},
-    2: {"duorc": 44.5, "race": 31.5, "relation_extraction": 71.6},
+    1: {"race": 36.5, "relation_extraction": 74.1},
+    2: {"race": 31.5, "relation_extraction": 71.6},
 }
 
 
@@ -96,7 +97,10 @@ def test_a_public_squad_model_gets_its_known_scores(real_data, cli, monkeypatch)
         return logits[key]
 
     monkeypatch.setattr(PretrainedQA, "forward", once)
-    data = real_data / "course/oodomain_val"
+    # Not DuoRC, whose long passages would take several minutes more.
+    (data := Path("data")).mkdir()
+    for name in ("race", "relation_extraction"):
+        (data / name).symlink_to(real_data / "course/oodomain_val" / name)
     for shortest, expected in KNOWN_F1.items():
         cli("predict", SQUAD_MODEL, data, "--out", "p.json", "--min-answer-tokens", shortest)
         domains = json.loads(cli("score", data, "p.json", "--json"))["domains"]

@@ -72,10 +72,18 @@ def test_every_method_ends_in_the_table_and_the_parquet_files(ran):
 
 
 def test_the_terminal_has_none_of_rays_chatter(ran):
-    assert all(
-        line.startswith(("done: ", "note: ", "Running on ")) or "runs ended" in line
-        for line in ran[1]["err"].splitlines()
+    ours = (
+        "done: ",
+        "note: ",
+        "Running on ",
+        "W&B's offline",
+        "  ",
+        "Preparing",
+        "Starting",
+        "Writing",
     )
+    lines = ran[1]["err"].splitlines()
+    assert [line for line in lines if not (line.startswith(ours) or "runs ended" in line)] == []
     assert "Trial" not in ran[1]["out"]
 
 

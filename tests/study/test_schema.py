@@ -29,5 +29,5 @@ def test_the_published_schema_is_current_and_rejects_a_misspelling(cli):
 
 @pytest.mark.parametrize("file", sorted(ROOT.glob("results/*.yaml")), ids=lambda file: file.stem)
 def test_each_published_study_still_loads_and_has_the_arms_of_its_results(file):
-    published = pl.read_parquet(file.with_suffix("") / "runs.parquet").filter(search=False)
+    published = pl.read_parquet(file.with_suffix("") / "scores.parquet").filter(search=False)
     assert {arm.info.name for arm in load_study(file).arms} == set(published["arm"])
