@@ -22,7 +22,7 @@ def fresh_model():
     restore_home()
     model = transformers.AutoModelForQuestionAnswering.from_pretrained(MODEL)
     width = model.config.hidden_size
-    model.judge = classifier(width, width, 2, 3)
+    model.discriminator = classifier(width, width, 2, 3)
     return model
 
 
@@ -33,9 +33,9 @@ class Adversarial(transformers.Trainer):
         domain = inputs.pop("domain")
         output = model(**inputs, output_hidden_states=True)
         h = output.hidden_states[-1][:, 0]
-        frozen = {name: weight.detach() for name, weight in model.judge.named_parameters()}
-        fooled = -torch.func.functional_call(model.judge, frozen, h).log_softmax(-1).mean()
-        learns = cross_entropy(model.frozen_log_probs(h.detach()), domain)
+        frozen = {name: weight.detach() for name, weight in model.discriminator.named_parameters()}
+        fooled = -torch.func.functional_call(model.discriminator, frozen, h).log_softmax(-1).mean()
+        learns = cross_entropy(model.discriminator(h.detach()), domain)
         return output.loss + self.args.lambda_adv * fooled + learns
 
     def evaluate(self, *_, **__):
