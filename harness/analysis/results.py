@@ -145,7 +145,7 @@ class Results:
             (
                 self.questions_of(entry, split).with_columns(
                     self.clusters_of(entry, split)["passage"],
-                    context=self._contexts(entry, split),
+                    context=self.contexts_of(entry, split),
                     **_literals({"data": data, "split": split}),
                 )
                 for (data, split, _), entry in sources.items()
@@ -171,7 +171,8 @@ class Results:
             self._clusters[digest] = rows.cast({"passage": pl.Int64})
         return self._clusters[digest]
 
-    def _contexts(self, entry: RunEntry, split: str) -> pl.Series | None:
+    def contexts_of(self, entry: RunEntry, split: str) -> pl.Series | None:
+        """Each question's passage, which a published run lacks."""
         if not self.has_text(entry, role := roles.questions(split), "questions.arrow"):
             return None
         passages = self.scan(entry, role, "passages.arrow").collect()["context"]

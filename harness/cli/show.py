@@ -110,13 +110,10 @@ def _scored(means: Means, run: RunEntry, wanted: Filter) -> pl.LazyFrame | str:
     if not means.results.has_answers(run, stage, split):
         return f"{run.run} is from a published copy, which has no text."
     results, role = means.results, run.stages.as_answered(stage, split)
-    passages = results.scan(run, roles.questions(split), "passages.arrow").collect()["context"]
-    questions = (
-        results.questions_of(run, split).select(*KEY, "question", "answers", "passage").collect()
-    )
+    questions = results.questions_of(run, split).select(*KEY, "question", "answers").collect()
     answers = results.scan(run, role, "answers.parquet").select("answer", "f1").collect()
-    context = passages.gather(questions["passage"])
-    return questions.hstack(answers).with_columns(context, split=pl.lit(split)).lazy()
+    context = results.contexts_of(run, split)
+    return questions.hstack(answers).with_columns(context=context, split=pl.lit(split)).lazy()
 
 
 def _wrong_answers(means: Means, run: RunEntry, wanted: Filter) -> pl.DataFrame | str:

@@ -34,10 +34,9 @@ def search_lines(manifest: Manifest, entries: Iterable[Entry]) -> Iterator[str]:
     for arm in (arm.name for arm in manifest.arms if arm.name in best):
         trial = best[arm]
         kind = "winner" if trial.winner else "best so far"
-        f1 = trial.estimate if trial.winner and trial.estimate is not None else trial.value
         yield (
             f"{arm}, {kind} of {counts[arm]} trials: {settings_text(trial.params)} "
-            f"({f1:.1f} F1 on {manifest.selection_split})"
+            f"({trial.score:.1f} F1 on {manifest.selection_split})"
         )
 
 

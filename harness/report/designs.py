@@ -85,8 +85,7 @@ def winners(findings: Findings) -> Table | None:
             return [*counts, MISSING, MISSING, MISSING]
         settings = settings_text(winner.params, findings.shown)
         fresh = spread(findings.selection_scores(arm).values())
-        found = winner.value if winner.estimate is None else winner.estimate
-        return [*counts, Cell(settings), number(found), fresh]
+        return [*counts, Cell(settings), number(winner.score), fresh]
 
     return arm_table(
         findings,

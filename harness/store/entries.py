@@ -173,6 +173,11 @@ class TrialEntry(BaseModel, frozen=True):
     matters: bool = True
     """With `estimate`: whether any setting was seen to matter beyond noise."""
 
+    @property
+    def score(self) -> float | None:
+        """What the search took it to be worth."""
+        return self.estimate if self.winner and self.estimate is not None else self.value
+
 
 class Progress(BaseModel, frozen=True):
     running: dict[str, tuple[str, float]] = {}
