@@ -3,13 +3,14 @@
 import errno
 import os
 import sys
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, redirect_stderr, redirect_stdout
 from typing import TextIO, cast
 
 from rich.console import Console
+
+from harness.periodic import every
 
 LOG_SECONDS = 30
 """The longest that a log is silent."""
@@ -58,22 +59,6 @@ def outliving_the_terminal() -> Iterator[None]:
     out, err = (cast(TextIO, _Forgiving(stream)) for stream in (sys.stdout, sys.stderr))
     with redirect_stdout(out), redirect_stderr(err):
         yield
-
-
-@contextmanager
-def every(seconds: float, action: Callable[[], None]) -> Iterator[None]:
-    """On a thread of its own, so that no long step keeps it waiting."""
-    ended = threading.Event()
-
-    def repeat() -> None:
-        while not ended.wait(seconds):
-            action()
-
-    threading.Thread(target=repeat, daemon=True).start()
-    try:
-        yield
-    finally:
-        ended.set()
 
 
 def busy(out: Console, doing: str) -> AbstractContextManager[object]:

@@ -9,13 +9,14 @@ from rich.console import Console, Group
 from rich.live import Live
 
 from harness.cli import standings
-from harness.cli.console import LOG_SECONDS, duration, every
+from harness.cli.console import LOG_SECONDS, duration
 from harness.cli.live_report import LiveReport
 from harness.engine.forecast import Forecast
 from harness.engine.logs import stall_seconds
 from harness.engine.scheduler import ScheduledRun, Scheduler, StudyCallback
 from harness.engine.worker import ProgressEvent
 from harness.errors import last_line
+from harness.periodic import every
 from harness.report.wandb.tracking import Tracker
 from harness.stages.stage import AnyStage
 from harness.store.entries import Entry, Progress, RunEntry

@@ -1,6 +1,5 @@
 """What the two executors share, and the one that runs in this process."""
 
-import threading
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
@@ -15,6 +14,7 @@ from harness.engine.scheduler import ScheduledRun, Scheduler
 from harness.engine.worker import ProgressEvent, Task, execute
 from harness.errors import InputError
 from harness.model.hardware import PLAIN
+from harness.periodic import every
 from harness.store.ledger import Ledger
 
 T = TypeVar("T")
@@ -91,12 +91,10 @@ class LocalExecutor(Executor):
     """One task at a time, with the threads that Ray would give it, since those show in a result."""
 
     def _run(self) -> None:
-        ended = threading.Event()
         with ExitStack() as scope:
             scope.callback(torch.set_num_threads, torch.get_num_threads())
             scope.callback(pa.set_cpu_count, pa.cpu_count())
-            scope.callback(ended.set)
-            threading.Thread(target=self._watch, args=(ended,), daemon=True).start()
+            scope.enter_context(every(_WATCH_SECONDS, self.scheduler.callback.check_stalls))
             while not self.stopping and (run := self._take(1)):
                 last = execute(self._task(run), partial(self._show, run), lambda: self.stopping)
                 self._finish(run, last)
@@ -104,7 +102,3 @@ class LocalExecutor(Executor):
     def _show(self, run: ScheduledRun, event: ProgressEvent) -> None:
         self._guarded(lambda: self._hear(run, event))
         self._guarded(lambda: self.scheduler.callback.refresh(1))
-
-    def _watch(self, ended: threading.Event) -> None:
-        while not ended.wait(_WATCH_SECONDS):
-            self.scheduler.callback.check_stalls()
