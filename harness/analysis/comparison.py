@@ -120,17 +120,12 @@ class Pair:
         self.is_paired = are_paired(first, second)
         self.differences = contrast([(1, first), (-1, second if self.is_paired else second.mean())])
 
-    @property
-    def score_range(self) -> float:
-        """Between the questions of one run."""
-        values = self._first.values
-        return float((np.nanmax(values, axis=1) - np.nanmin(values, axis=1)).max())
-
     def estimate(self, domain: str | None = None) -> Estimate:
         unpaired = None if self.is_paired else self._second.on(self.differences.questions)
         return estimate(self.differences, domain, unpaired)
 
-    def comparison(self, judgement: Judgement) -> Comparison:
+    def comparison(self, judged: Judgement, margin: float) -> Comparison:
+        judgement = if_supported(judged, self.differences, self._first, margin)
         questions, both = self.differences.questions, (self._first, self._second)
         constants = [arm for arm, m in zip((self.a, self.b), both, strict=True) if m.fixed]
         seeds = self.differences.seeds if self.is_paired and len(constants) < 2 else ()
@@ -158,6 +153,10 @@ class Pair:
             for domain, (_, sizes) in questions.domains.items()
             if len(sizes) == 1
         ]
+        if judgement != judged:
+            notes.append(
+                "Hardly any score differs, but the questions are too few to show equivalence."
+            )
         return Comparison(
             **vars(judgement), a=self.a, b=self.b, seeds=seeds, only_a=only_a, only_b=only_b,
             questions=len(questions.frame), win_chance=float(wins.mean() + 1) / 2,
@@ -170,18 +169,24 @@ def compare_pairs(pairs: Sequence[Pair], margin: float) -> list[Comparison]:
     """Comparisons that share a table, and so share one 5% chance of a false alarm."""
     judgements = judge([(pair.estimate(), pair.corrections) for pair in pairs], margin)
     both = zip(pairs, judgements, strict=True)
-    return [_if_supported(pair.comparison(judged), pair, margin) for pair, judged in both]
+    return [pair.comparison(judged, margin) for pair, judged in both]
 
 
-def _if_supported(found: Comparison, pair: Pair, margin: float) -> Comparison:
-    """Where hardly a score differs, the variance says little. Among n questions, a kind that makes
-    up 3 / n of all can go unseen, and the arms might differ on it by the range of scores."""
-    if found.verdict != "equivalent" or 3 / found.questions * pair.score_range < margin:
-        return found
-    if (pair.differences.values != 0).any(axis=0).sum() >= _FEWEST_DIFFERING:
-        return found
-    note = "Hardly any score differs, but the questions are too few to show equivalence."
-    return replace(found, verdict="undecided", notes=(*found.notes, note))
+def if_supported(
+    judged: Judgement, differences: ScoreMatrix, scores: ScoreMatrix, margin: float
+) -> Judgement:
+    """Withholds "equivalent" where hardly a score differs, since the variance then says little.
+
+    Among n questions, a kind that makes up 3 / n of all can go unseen, and the arms might differ
+    on it by the range of one arm's `scores`.
+    """
+    if judged.verdict != "equivalent":
+        return judged
+    score_range = (np.nanmax(scores.values, axis=1) - np.nanmin(scores.values, axis=1)).max()
+    differing = (differences.values != 0).any(axis=0)
+    if 3 / len(differing) * score_range < margin or differing.sum() >= _FEWEST_DIFFERING:
+        return judged
+    return replace(judged, verdict="undecided")
 
 
 def judge(differences: Sequence[tuple[Estimate, Corrections]], margin: float) -> list[Judgement]:

@@ -8,7 +8,7 @@ from itertools import combinations, product
 from math import prod
 from typing import Literal
 
-from harness.analysis.comparison import Judgement, judge
+from harness.analysis.comparison import Judgement, if_supported, judge
 from harness.analysis.estimate import estimate
 from harness.analysis.findings import Findings
 from harness.analysis.score_matrix import Unpaired, contrast
@@ -33,7 +33,7 @@ def effects(findings: Findings) -> list[Effect]:
     designs: dict[str, list[ArmInfo]] = defaultdict(list)
     for arm in findings.infos.values():
         designs[arm.base or arm.family].append(arm)
-    labels, estimates = [], []
+    labels, estimates, matrices = [], [], []
     for design, arms in designs.items():
         for term, kind, weights in list(_factorial(arms)) or _one_at_a_time(arms):
             if set(weights) <= set(findings.arms):
@@ -42,11 +42,13 @@ def effects(findings: Findings) -> list[Effect]:
                     if findings.cancel_out(weights):
                         continue
                     terms = [(weight, findings.matrix(arm)) for arm, weight in weights.items()]
-                    found = estimate(contrast(terms))
+                    found = estimate(differences := contrast(terms))
+                    matrices.append((differences, terms[0][1]))
                     estimates.append((found, findings.corrections(weights)))
                     labels.append((design, term, kind, found.seeds))
-    judgements = judge(estimates, findings.manifest.margin)
-    return [Effect(*label, judged) for label, judged in zip(labels, judgements, strict=True)]
+    margin = findings.manifest.margin
+    rows = zip(labels, judge(estimates, margin), matrices, strict=True)
+    return [Effect(*label, if_supported(judged, *own, margin)) for label, judged, own in rows]
 
 
 def _factorial(arms: list[ArmInfo]) -> Iterator[Term]:

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from harness import compare
 from harness.analysis.effects import effects
 from harness.analysis.findings import Findings
 from harness.analysis.results import combine
@@ -38,6 +39,16 @@ def test_an_effects_p_value_is_that_of_its_contrast_over_seeds(tmp_path):
     study = ablation(tmp_path, {"": base, "a": a, "b": b, "ab": ab})
     interaction = effects(Findings(study.results()))[-1].judgement
     assert interaction.p_value == pytest.approx(stats.ttest_rel(ab - b, a - base).pvalue)
+
+
+@pytest.mark.parametrize(("changed", "verdict"), [(1, "undecided"), (5, "equivalent")])
+def test_equivalence_on_few_questions_needs_scores_that_differ(changed, verdict, tmp_path):
+    base = np.tile([0.0, 90.0], 12)
+    other = base + 0.1 * (np.arange(24) < changed)
+    findings = Findings(ablation(tmp_path, {"": [base] * 3, "a": [other] * 3}).results())
+    assert effects(findings)[0].judgement.verdict == verdict
+    rows = findings.results.answers.filter(stage="adapted", split="ood_test")
+    assert compare(rows, "kl+a", "kl").verdict == verdict
 
 
 def test_changes_made_one_at_a_time_are_set_against_the_base(tmp_path):
