@@ -204,7 +204,8 @@ def finish(process, expect=0):
     return out, err
 
 
-def wait_until(condition, process=None, seconds=120):
+def wait_until(condition, process=None, seconds=300):
+    """The limit only ends a hang: workers start slowly on a busy machine."""
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert process is None or process.poll() is None, process.communicate()

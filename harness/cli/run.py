@@ -69,7 +69,7 @@ def run(
         )
         private = None
         if cluster.is_local and not local and loaded.arms and _is_new(loaded, ledger):
-            private = scope.enter_context(cluster.start_ray(loaded.runs))
+            private = scope.enter_context(cluster.start_ray(loaded))
         with busy(messages, "Preparing the data and the model"):
             loaded = with_folds(loaded, cache)
             cache.staleness = staleness(loaded, stale, ledger)

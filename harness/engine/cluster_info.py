@@ -23,6 +23,7 @@ from harness.stages.cost import flop_rate
 from harness.store.ledger import Ledger
 from harness.store.store import Store
 from harness.study.design import Resources
+from harness.study.load import Study
 
 _MOST_PRELOADED = 16
 
@@ -54,11 +55,12 @@ class ClusterInfo:
         # A further thread does about half of what a process would.
         return int(trials), min(trials, self.units) * (1 if on_gpus else (1 + share.cpus) / 2)
 
-    def start_ray(self, runs: int) -> AbstractContextManager[PrivateRay]:
-        """Ray starts a worker a core, and each would hold the libraries, used or not."""
-        cpus, gpus = (int(self.nodes[0][name]) for name in ("CPU", "GPU"))
-        preload = self.hardware.device == "cpu" and cpus <= min(2 * runs, _MOST_PRELOADED)
-        return private_ray(cpus, gpus, preload)
+    def start_ray(self, study: Study) -> AbstractContextManager[PrivateRay]:
+        """With no more workers than the study can keep busy."""
+        asked, machine = study.design.resources, self.nodes[0]
+        workers = min(int(machine["CPU"]) // (asked.cpus or 1), study.runs, asked.parallel or 10**9)
+        preload = self.hardware.device == "cpu" and workers <= _MOST_PRELOADED
+        return private_ray(workers, int(machine["GPU"]), preload)
 
     def flop_rate(self, precision: str) -> float:
         """Of one GPU or core, as measured now."""
@@ -112,7 +114,7 @@ def start_executor(
 
     with ExitStack() as scope:
         if cluster.is_local and not private:
-            private = scope.enter_context(cluster.start_ray(runs))
+            private = scope.enter_context(cluster.start_ray(scheduler.study))
         from harness.engine import ray_cluster, ray_executor
 
         if private:
@@ -123,4 +125,4 @@ def start_executor(
                 scheduler, specs, asked.gpus is None, partial(ray_cluster.on_a_node, True)
             )
         share = choose_share(asked, cluster.nodes, runs, footprint, memory)
-        yield ray_executor.RayExecutor(scheduler, ledger, share)
+        yield ray_executor.RayExecutor(scheduler, ledger, share, cluster.nodes if private else None)

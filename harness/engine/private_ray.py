@@ -17,6 +17,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -66,14 +67,17 @@ class PrivateRay:
 
 
 @contextmanager
-def private_ray(cpus: int, gpus: int, preload: bool) -> Iterator[PrivateRay]:
-    """With `preload`, a worker for each core imports the libraries before it has a run."""
+def private_ray(workers: int, gpus: int, preload: bool) -> Iterator[PrivateRay]:
+    """Ray starts a worker for each CPU that it is told of, so it is told of `workers`.
+
+    With `preload`, each imports the libraries before it has a run.
+    """
     roomy = len(tempfile.gettempdir()) + len("/rqa-12345678/ray") <= _LONGEST_RAY_FOLDER
     home = Path(tempfile.mkdtemp(prefix="rqa-", dir=None if roomy else "/tmp")).resolve()
     variables = local_environment(home)
     # A worker that preloads must find the very package that the driver runs.
     search_path = {"PYTHONPATH": os.pathsep.join(str(Path(p).absolute()) for p in sys.path)}
-    command = [sys.executable, "-P", __file__, str(cpus), str(gpus), str(int(preload))]
+    command = [sys.executable, "-P", __file__, str(workers), str(gpus), str(int(preload))]
     with (
         (home / _ERRORS).open("w") as errors,
         subprocess.Popen(
@@ -89,22 +93,35 @@ def private_ray(cpus: int, gpus: int, preload: bool) -> Iterator[PrivateRay]:
         yield PrivateRay(variables, keeper)
 
 
-def _start(cpus: int, gpus: int, preload: int) -> None:
+def _start(workers: int, gpus: int, preload: int) -> None:
     with os.fdopen(os.dup(1), "w") as driver:
         os.dup2(2, 1)
-        import ray
+        from ray._private.node import Node
+        from ray._private.parameter import RayParams
 
-        ray.init(
-            address="local",
-            num_cpus=cpus,
-            num_gpus=gpus,
-            include_dashboard=False,
-            object_store_memory=200 << 20,
-            log_to_driver=False,
-            _temp_dir=str(Path.home() / "ray"),
-            _system_config={"preload_python_modules": ["harness.engine.preload"] * preload},
-        )
-        print(ray.get_runtime_context().gcs_address, file=driver)
+        class WithoutDashboard(Node):
+            def start_api_server(self, **_: object) -> None:
+                pass
+
+        # `ray.init` would first wait for a dashboard, an autoscaler and a log monitor.
+        settings: dict[str, Any] = {
+            "num_cpus": workers,
+            "num_gpus": gpus,
+            "no_monitor": True,
+            "include_log_monitor": False,
+            "include_dashboard": False,
+            "object_store_memory": 200 << 20,
+            "temp_dir": str(Path.home() / "ray"),
+            "_system_config": {
+                "enable_worker_prestart": True,
+                "prestart_worker_first_driver": False,
+                # Else a waiting worker is ended as soon as Tune reserves a CPU for its trial.
+                "num_workers_soft_limit": workers,
+                "preload_python_modules": ["harness.engine.preload"] * preload,
+            },
+        }
+        node = WithoutDashboard(RayParams(**settings), head=True, shutdown_at_exit=False)
+        print(node.gcs_address, file=driver)
     threading.Event().wait()  # Ray's processes end with the thread that started them.
 
 

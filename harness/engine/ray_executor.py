@@ -18,7 +18,7 @@ from harness.engine.executor import Executor
 from harness.engine.failures import Failure
 from harness.engine.private_ray import restore_home
 from harness.engine.ray_cluster import environment, node_resources
-from harness.engine.resources import Share
+from harness.engine.resources import Node, Share
 from harness.engine.scheduler import ScheduledRun, Scheduler
 from harness.engine.worker import ProgressEvent, execute, open_store
 from harness.store.ledger import Ledger
@@ -57,10 +57,14 @@ def run_trial(config: Config) -> None:
 
 
 class RayExecutor(Executor, Searcher):
-    def __init__(self, scheduler: Scheduler, ledger: Ledger, share: Share) -> None:
+    def __init__(
+        self, scheduler: Scheduler, ledger: Ledger, share: Share, own: list[Node] | None
+    ) -> None:
+        """`own` is this machine, if the Ray is ours. That Ray counts a trial as one CPU."""
         Executor.__init__(self, scheduler, ledger, share)
         Searcher.__init__(self)
         self._store, self._stop_file = scheduler.cache.store, f"scratch/stop-{uuid.uuid4().hex}"
+        self._own = own
         self._runs: dict[str, ScheduledRun] = {}
         self._failures: dict[str, Failure] = {}
         self._next: ScheduledRun | None = None
@@ -87,7 +91,7 @@ class RayExecutor(Executor, Searcher):
         if not (task := self._guarded(lambda: self._task(run))):
             return Searcher.FINISHED
         self._runs[trial_id] = run
-        bundle = [("CPU", task.share.cpus), ("GPU", task.share.gpus)]
+        bundle = [("CPU", 1 if self._own else task.share.cpus), ("GPU", task.share.gpus)]
         return {"task": pickle.dumps(task), "stop_file": self._stop_file, "bundle": bundle}
 
     def on_trial_result(self, trial_id: str, result: Config) -> None:
@@ -128,7 +132,9 @@ class RayExecutor(Executor, Searcher):
         """Counted again now and then, since nodes come and go."""
         if time.monotonic() - self._counted > _RECOUNT_SECONDS:
             asked = self.scheduler.study.design.resources.parallel
-            self._slots = asked or max(self.share.slots(node_resources()), 1)
+            fit = max(self.share.slots(self._own or node_resources()), 1)
+            # More trials than fit make a cluster grow.
+            self._slots = min(asked or fit, fit) if self._own else asked or fit
             self._counted = time.monotonic()
         return self._slots
 

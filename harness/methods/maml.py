@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.func import functional_call
 
 from harness.methods.base import ExtraWork, Losses, Method, Setup
-from harness.model.batch import Batch, Layout, in_batches, upload, with_filler
+from harness.model.batch import Batch, Layout, in_batches, upload, with_filler, without_filler
 from harness.model.model import QAModel, SpanHead, evaluating, span_loss
 from harness.model.streams import stream
 from harness.model.windows import Ints, Windows
@@ -62,14 +62,14 @@ class Features:
         """The sets are rows of `windows`."""
         whole = Batch(windows[np.concatenate(sets)], model.device)
         with evaluating(model):
-            batches = in_batches(whole.windows, model.device)
+            batches = in_batches(whole.windows, model.device, large=True)
             states = torch.cat([_as_autocast(model.encoder(batch)[-1]) for batch in batches])
         return cls(states, whole.labels, [windows.lengths[rows].tolist() for rows in sets])
 
     def losses(self, head: SpanHead, weights: list[Weights]) -> Tensor:
         """[B] each window's L_QA under a head with its set's weights."""
         logits = [
-            functional_call(head, own, (states, self._low_precision))[:tokens]
+            without_filler(functional_call(head, own, (states, self._low_precision)), tokens)
             for own, states, tokens in zip(weights, self.states, self._tokens, strict=True)
         ]
         return span_loss(torch.cat(logits), self.layout, self.labels)

@@ -31,6 +31,11 @@ def with_filler(rows: Tensor) -> Tensor:
     return torch.nn.functional.pad(rows, (0, 0, 0, missing)) if missing and rows.is_cpu else rows
 
 
+def without_filler(rows: Tensor, tokens: int) -> Tensor:
+    """Even a slice that takes all would cost a copy on the way back."""
+    return rows if len(rows) == tokens else rows[:tokens]
+
+
 class Layout:
     """Where each window lies in a row of T tokens. The lengths stay on the host."""
 
@@ -132,9 +137,15 @@ class Batch:
         return changed
 
 
-def in_batches(windows: Windows, device: torch.device) -> Iterator[Batch]:
-    """The windows in order, in batches of a size that suits inference."""
-    batch_of = (np.cumsum(windows.lengths) - 1) // _INFERENCE_TOKENS[device.type]
+def in_batches(windows: Windows, device: torch.device, large: bool = False) -> Iterator[Batch]:
+    """The windows in order, in batches of a size that suits inference.
+
+    `large` ones grow with a GPU's memory: one of 80 GB takes MAML's default support sets at once.
+    """
+    tokens = _INFERENCE_TOKENS[device.type]
+    if large and device.type == "cuda":
+        tokens = max(tokens, torch.cuda.get_device_properties(device).total_memory // 550_000)
+    batch_of = (np.cumsum(windows.lengths) - 1) // tokens
     starts = np.flatnonzero(np.diff(batch_of, prepend=-1)).tolist()
     for start, stop in zip(starts, [*starts[1:], len(windows)], strict=False):
         yield Batch(windows[start:stop], device)

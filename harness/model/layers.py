@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from harness.model import attention
-from harness.model.batch import Layout, upload, with_filler
+from harness.model.batch import Layout, upload, with_filler, without_filler
 from harness.model.graphs import Graphs
 from harness.model.hardware import Kernels
 
@@ -56,7 +56,7 @@ class Stack:
             outputs = [states := f(states, positions, attend, training) for f in self.layers]
         if self.final_norm:
             outputs[-1] = self.final_norm(outputs[-1])
-        return [states[: at.tokens] for states in outputs]
+        return [without_filler(states, at.tokens) for states in outputs]
 
     def _with_flash(
         self, embedded: Tensor, positions: Tensor, at: Layout, training: bool, kernels: Kernels

@@ -8,7 +8,7 @@ from weakref import ref
 import torch
 from torch import Tensor, nn
 
-from harness.model.batch import Batch, Layout, with_filler
+from harness.model.batch import Batch, Layout, with_filler, without_filler
 from harness.model.encoder import Encoder
 from harness.model.hardware import CPU
 from harness.model.loss_scale import LossScale
@@ -36,8 +36,8 @@ class SpanHead(nn.Module):
             logits: Tensor = self.out(states)
         else:
             with torch.autocast(states.device.type, enabled=False):
-                logits = self.out(states[:tokens].to(exact))
-        return logits[:tokens].to(exact)
+                logits = self.out(without_filler(states, tokens).to(exact))
+        return without_filler(logits, tokens).to(exact)
 
 
 class QAModel(nn.Module):

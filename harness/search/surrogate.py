@@ -7,9 +7,8 @@ its seed's tilt of that function, plus noise. The first term is the configuratio
 from dataclasses import dataclass
 
 import numpy as np
+import scipy  # It loads each part on first use, which planning a study never comes to.
 from numpy.typing import NDArray
-from scipy.linalg import cho_factor, cho_solve, solve_triangular
-from scipy.optimize import minimize
 
 Floats = NDArray[np.float64]
 
@@ -48,7 +47,7 @@ class Surrogate:
         self._logs = self._fitted(self._prior)
         self._variances, self._lengths = np.split(np.exp(self._logs), [4])
         self._factor = np.linalg.cholesky(self._covariance(self._logs)[0])
-        self._weights = cho_solve((self._factor, True), self._scores)
+        self._weights = scipy.linalg.cho_solve((self._factor, True), self._scores)
 
     def quality(self, points: Floats) -> Floats:
         """The score to expect over fresh seeds."""
@@ -63,7 +62,7 @@ class Surrogate:
         """
         count, every = len(points), np.vstack([points, pending])
         cross, noise = self._kernel(self._points, every), self._variances[2:].sum()
-        known = solve_triangular(self._factor, cross, lower=True)
+        known = scipy.linalg.solve_triangular(self._factor, cross, lower=True)
         covariance = self._kernel(every, every) - known.T @ known
         for row in range(count, len(every)):  # Runs under way will have told their part.
             covariance -= np.outer(covariance[row], covariance[row]) / (
@@ -97,13 +96,13 @@ class Surrogate:
             return misfit + away @ away / 2, slopes + away / self._spreads
 
         bounds = np.column_stack([prior - 4 * self._spreads, prior + 4 * self._spreads])
-        return np.asarray(minimize(loss, prior, jac=True, bounds=bounds, tol=1e-4).x)
+        return np.asarray(scipy.optimize.minimize(loss, prior, jac=True, bounds=bounds, tol=1e-4).x)
 
     def _misfit(self, logs: Floats) -> tuple[float, Floats]:
         """The scores' negative log-likelihood, and its gradient."""
         covariance, slopes = self._covariance(logs)
-        factor = cho_factor(covariance, lower=True)
-        inverse = cho_solve(factor, np.eye(len(covariance)))
+        factor = scipy.linalg.cho_factor(covariance, lower=True)
+        inverse = scipy.linalg.cho_solve(factor, np.eye(len(covariance)))
         weights = inverse @ self._scores
         misfit = self._scores @ weights / 2 + np.log(factor[0].diagonal()).sum()
         return misfit, np.tensordot(slopes, inverse - np.outer(weights, weights)) / 2

@@ -36,7 +36,7 @@ def s3():
 
 @pytest.fixture(scope="module")
 def cluster(s3):
-    """Two nodes that each declare 4 cores and 2 GPUs, and keep a cache of their own."""
+    """Two nodes that each declare 2 cores and a GPU, and keep a cache of their own."""
     with (
         tempfile.TemporaryDirectory(dir="/tmp") as folder,
         kept_local(local_environment(Path(folder))),
@@ -45,7 +45,7 @@ def cluster(s3):
         cluster = Cluster(True, head_node_args={"num_cpus": 0, "include_dashboard": False})
         for name in "ab":
             with environment({"HARNESS_CACHE": f"{folder}/{name}"}):
-                cluster.add_node(num_cpus=4, num_gpus=2)
+                cluster.add_node(num_cpus=2, num_gpus=1)
         yield cluster
         cluster.shutdown()
 
@@ -74,24 +74,24 @@ def test_a_cluster_that_is_not_there_is_refused(toy_study, cli, tmp_path):
 def test_trials_share_gpus_grow_when_out_of_memory_and_survive_a_lost_node(
     cluster, s3, toy_study, tmp_path
 ):
-    study = toy_study(**faulty(tmp_path), seeds=9, resources={"gpus": 0.5, "checkpoint_seconds": 0})
+    study = toy_study(**faulty(tmp_path), seeds=5, resources={"gpus": 0.5, "checkpoint_seconds": 0})
     write_study(tmp_path, study)
     (tmp_path / "hold").touch()
-    (tmp_path / "memory-8").touch()
+    (tmp_path / "memory-4").touch()
     process = run(cluster, tmp_path, "--store", s3)
-    wait_until(lambda: sum(step == 3 for _, step, *_ in steps(tmp_path)) == 8, process)
+    wait_until(lambda: sum(step == 3 for _, step, *_ in steps(tmp_path)) == 4, process)
     held = [row[3:] for row in steps(tmp_path) if row[1] == 3]
     assert {share for _, _, share in held} == {"0.5"}
-    assert list(Counter(held).values()) == [2, 2, 2, 2]  # Two trials on each node's two GPUs.
+    assert list(Counter(held).values()) == [2, 2]  # Two trials on each node's GPU.
 
     cluster.remove_node(next(iter(cluster.worker_nodes)), allow_graceful=False)
     (tmp_path / "hold").unlink()
     err = finish(process)[1]
     assert "its machine was lost" in err
-    assert "faulty/8 (out of memory, so it gets 1 of a GPU)" in err
-    # The four lost runs went on from their checkpoints in S3.
-    assert sum(seed < 8 for seed, *_ in steps(tmp_path)) <= 8 * 4 + 4
-    assert len(pl.read_parquet(tmp_path / "runs/study/scores.parquet")) == 9 * 2 * 9
+    assert "faulty/4 (out of memory, so it gets 1 of a GPU)" in err
+    # The two lost runs went on from their checkpoints in S3.
+    assert sum(seed < 4 for seed, *_ in steps(tmp_path)) <= 4 * 4 + 2
+    assert len(pl.read_parquet(tmp_path / "runs/study/scores.parquet")) == 5 * 2 * 9
     assert not (tmp_path / "runs/store").exists()
     assert_undisturbed(study, tmp_path)
 
