@@ -1,5 +1,5 @@
 # harness run decoder
-question: What did the course's ban on one-token answers cost?
+question: What does a ban on one-token answers cost?
 data: robustqa
 seeds: {max: 10}
 adapt: {repeats: 4}

@@ -19,5 +19,5 @@ ablate:
     second-order: {second_order: true}
     small-support: {support_size: 16}
     recycled: {support: recycled}  # an approximation, with no second encoder pass
-    balanced: {train: {balanced: true}}  # the report's equal share for each domain
+    balanced: {train: {balanced: true}}  # the MAML paper's equal share for each domain
     finetune: {adapt: {kind: finetune}}

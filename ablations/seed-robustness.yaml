@@ -1,5 +1,5 @@
 # harness run seed-robustness
-question: Do the reports' gains over the baseline hold across seeds?
+question: Do the methods' published gains over the baseline hold across seeds?
 data: robustqa
 seeds: {max: 20}
 adapt: {repeats: 4}

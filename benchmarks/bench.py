@@ -10,6 +10,7 @@ import transformers
 
 from harness.doctor.timing import timed
 from harness.doctor.workload import ENCODERS, TINY, Workload, encoder_config
+from harness.model.encoder import separate_layers
 from harness.model.hardware import DTYPES, FLASH, detect
 from harness.model.windows import Windows
 from harness.settings import Windowing
@@ -65,7 +66,9 @@ def limit(work, batches):
     a, b = (torch.randn(size, 768, device=work.device).to(dtype) for size in (rows, 3072))
     rate = 2 * rows * 768 * 3072 / min(timed(lambda: a @ b.T, 5) for _ in range(5))
     lengths = np.concatenate([batch.layout.lengths for batch in batches]).astype(float)
-    per_token = config.hidden_size * (24 * config.hidden_size + 4 * lengths)
+    layer = separate_layers(replace(work, device=torch.device("meta")).new())[0]
+    weights = sum(weight.numel() for weight in layer.parameters() if weight.ndim == 2)
+    per_token = 2 * weights + 4 * config.hidden_size * lengths
     return 3 * config.num_hidden_layers * (lengths * per_token).sum() / len(batches) / rate
 
 

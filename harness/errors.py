@@ -1,6 +1,7 @@
 """The errors that users see as a message instead of a traceback."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -27,3 +28,12 @@ class Stopped(KeyboardInterrupt):
 def last_line(traceback: str | None) -> str:
     """The line of a traceback that names the error."""
     return (traceback or "").strip().rpartition("\n")[2]
+
+
+@contextmanager
+def within(place: str) -> Iterator[None]:
+    """Say where in the study any problem lies."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None

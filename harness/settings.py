@@ -120,7 +120,7 @@ class Settings:
     head_depth: int = setting(1, "mlp: hidden layers.", ge=1)
     head_width: int | None = setting(None, "mlp. Unset: the encoder's width.", ge=1)
     fresh_head: bool = setting(False, "Discard the span head of a model that is trained for QA.")
-    min_answer_tokens: int = setting(1, "2 imitates the course's decoder.", ge=1)
+    min_answer_tokens: int = setting(1, "2 bans one-token answers.", ge=1)
     max_answer_tokens: int = setting(30, "The longest answer.", ge=1)
     probes: bool = setting(False, "Train unused discriminators passively, and probe `h`.")
     precision: Precision = setting("auto", "auto: the fastest that the device has.")

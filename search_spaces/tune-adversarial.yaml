@@ -7,5 +7,5 @@ arms:
   adversarial:
     method: adversarial
     tune: true
-    start: [{lambda_adv: 0.5}, {lambda_adv: 0.01}]  # the report's λ, and Lee et al.'s
+    start: [{lambda_adv: 0.5}, {lambda_adv: 0.01}]  # the paper's λ, and Lee et al.'s
 search: {runs: 50}

@@ -1,5 +1,5 @@
 # harness run tune-baseline
-question: Does tuning beat the course's recipe for the baseline?
+question: Does tuning beat the default recipe for the baseline?
 data: robustqa
 seeds: 5
 arms:

@@ -7,5 +7,5 @@ arms:
   friendly-nll:
     method: friendly-nll
     tune: true
-    start: [{lambda_adv: 0.3, lambda_friend: 0.3}]  # the report's
+    start: [{lambda_adv: 0.3, lambda_friend: 0.3}]  # the paper's
 search: {runs: 50}

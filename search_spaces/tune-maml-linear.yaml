@@ -7,5 +7,5 @@ arms:
   maml-linear:
     method: maml-linear
     tune: true
-    start: [{inner_lr: 0.01, inner_steps: 10}]  # the report's
+    start: [{inner_lr: 0.01, inner_steps: 10}]  # the paper's
 search: {runs: 50}

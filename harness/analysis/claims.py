@@ -125,8 +125,8 @@ def _inner_loop(findings: Findings, arm: str) -> Iterator[Claim]:
         pair = Pair(arm, arm, after, before, findings.corrections([arm]))
         (found,) = compare_pairs([pair], findings.manifest.margin)
         holds: dict[str, Holds] = {"better": "yes", "worse": "no", "equivalent": "no"}
-        evidence = f"adapted minus zero-shot F1 is {found.difference:+.1f}"
-        evidence += "" if found.low is None else f" [{found.low:+.1f}, {found.high:+.1f}]"
+        evidence = f"adapted minus zero-shot F1 is {found.difference:+z.1f}"
+        evidence += "" if found.low is None else f" [{found.low:+z.1f}, {found.high:+z.1f}]"
         yield Claim(
             arm,
             ADAPTS,

@@ -44,7 +44,7 @@ class Corrections:
     def between(
         cls, histories: Sequence[History], scores: Sequence[ScoreMatrix], finished: bool
     ) -> "Corrections":
-        """For two arms. A constant has no looks, and an unpaired arm's are each a second try."""
+        """For two arms. A constant has no looks, and an unpaired arm's are each a retest."""
         if are_paired(*scores):
             varying = [own for own, m in zip(histories, scores, strict=True) if not m.fixed]
             seeds = [set(m.seeds) for m in scores if not m.fixed] or [set()]

@@ -4,8 +4,8 @@ import polars as pl
 
 from harness.analysis.findings import Findings
 from harness.analysis.results import Results
+from harness.analysis.voting import FEWEST_VOTERS, vote
 from harness.model.metrics import ENGLISH
-from harness.model.voting import FEWEST_VOTERS, vote
 from harness.store import roles
 from harness.store.entries import RunEntry
 from harness.store.records import content_key

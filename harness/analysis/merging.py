@@ -46,9 +46,7 @@ def merge(
             history[config] = history.get(config, own).then(*own.looks)
     manifests = dict(zip(labels, (study.manifest for study in studies), strict=True))
     first = studies[0].manifest
-    named = {
-        arm.family for arm in first.arms if first.reference in (arm.name, arm.family, arm.stem)
-    }
+    named = {arm.family for arm in first.arms if first.reference in arm.names}
     manifest = first.model_copy(
         update={
             "name": " + ".join(labels),

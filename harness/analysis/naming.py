@@ -30,7 +30,7 @@ class Naming:
         if not (wanted := self._display.arms):
             return list(arms)
         infos = [self._infos[arm] for arm in arms]
-        found = (i.name for name in wanted for i in infos if name in (i.name, i.family, i.stem))
+        found = (i.name for name in wanted for i in infos if name in i.names)
         return list(dict.fromkeys(found))
 
     def domains(self, domains: list[str]) -> list[str]:

@@ -16,7 +16,7 @@ from harness.analysis.merging import merge
 from harness.analysis.sources import Source
 from harness.settings import SPLITS
 from harness.store import roles
-from harness.store.entries import SCORED, Manifest, RunEntry, TrialEntry
+from harness.store.entries import SCORED, UNFINISHED, Manifest, RunEntry, TrialEntry
 from harness.store.history import History
 from harness.store.ledger import Ledger
 from harness.store.metadata import Metadata, ScoreMetadata, TrainingMetadata
@@ -71,7 +71,7 @@ class Results:
     @cached_property
     def unfinished(self) -> set[str]:
         """The arms with runs still to come."""
-        return {entry.arm for entry in self.entries if entry.status in ("pending", "running")}
+        return {entry.arm for entry in self.entries if entry.status in UNFINISHED}
 
     @cached_property
     def history(self) -> dict[str, History]:

@@ -3,10 +3,11 @@
 from itertools import product
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
-Floats = NDArray[np.float64]
+from harness.analysis.score_matrix import Floats
+
 _BUMPS = np.linspace(0, 1, 7)
 # Prior variances to try, as multiples of the noise's: of each bump, and of each seed's effect.
 _BENDS, _SEED_EFFECTS = 10.0 ** np.arange(-2, 4), (0.1, 1.0, 10.0, 100.0)

@@ -190,7 +190,7 @@ def score(
 def predict(
     model: Annotated[str, Argument(help="A study's output folder, or a Hugging Face QA model.")],
     data: Data,
-    out: Annotated[Path, Option(metavar="FILE", help="JSON, or the course's format if *.csv.")],
+    out: Annotated[Path, Option(metavar="FILE", help="JSON, or an Id,Predicted table if *.csv.")],
     arm: Annotated[str | None, Option(help="Which of the study's arms.")] = None,
     seed: Seed = None,
     stage: Stage = "adapted",

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.cli.places import file_name
+from harness.cli.places import check_new, file_name
 from harness.data.questions import Questions, opened
 from harness.data.sources import is_suite, sources_of, split_folders, split_sources
 from harness.data.splitting import as_rows, cut, sample
@@ -28,8 +28,7 @@ def split(
     seed: int,
     unanswerable: bool,
 ) -> None:
-    if out.exists() and (out.is_file() or any(out.iterdir())):
-        raise InputError(f"{out} exists already. Choose another --out.")
+    check_new(out)
     if Path(source).resolve() in out.resolve().parents:
         raise InputError(f"{out} lies within {source}, and would be read as data. Choose another.")
     is_split = bool(is_suite(source, Path()) or split_folders(Path(source)))

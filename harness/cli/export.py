@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from harness.analysis.results import load_results
+from harness.cli.places import check_new
 from harness.cli.stored_model import Choice, open_run
 from harness.errors import InputError, unknown
 from harness.model.decoding import LONGEST_ANSWER
@@ -14,8 +15,7 @@ from harness.settings import OTHER_DOMAINS
 
 def export(folder: Path, choice: Choice, domain: str | None, out: Path) -> None:
     """Write a folder that `AutoModelForQuestionAnswering` loads, with the run's own answers."""
-    if out.exists() and (out.is_file() or any(out.iterdir())):
-        raise InputError(f"{out} exists already. Choose another --out.")
+    check_new(out)
     results = load_results(folder)
     run = choice.run(results)
     if run.settings["head"] == "mlp":

@@ -25,7 +25,7 @@ def find_garbage(store: Store, unfinished: bool) -> Garbage:
         raise InputError(f"there is no store at {store.uri}.")
     if store.in_use():
         raise InputError(f"a study is using {store.uri}. Let it end first.")
-    files = store.sizes("")
+    files = store.sizes()
     garbage: Garbage = defaultdict(dict)
     for description, pattern in _GARBAGE.items():
         for found in filter(None, map(re.compile(pattern).fullmatch, files)):

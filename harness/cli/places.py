@@ -45,3 +45,8 @@ def open_store(given: str | Path | None, ledger: Ledger) -> Store:
             "--store where it is now, or where to start a new one."
         )
     return store
+
+
+def check_new(out: Path) -> None:
+    if out.exists() and (out.is_file() or any(out.iterdir())):
+        raise InputError(f"{out} exists already. Choose another --out.")

@@ -21,10 +21,10 @@ from harness.engine.resolve import Resolver
 from harness.engine.scheduler import Scheduler
 from harness.engine.splits import with_folds
 from harness.engine.unused import unused_notes
+from harness.errors import within
 from harness.notes import note, noting
 from harness.store.entries import STAGE_NAMES, RunEntry
 from harness.store.ledger import JOURNAL, Ledger
-from harness.study.arms import within
 from harness.study.load import Study, load_study
 
 
@@ -77,7 +77,7 @@ def _print_estimate(scheduler: Scheduler, cache: StageCache, cluster: ClusterInf
         note(text)
     adapts = any(spec.adapts for specs in scheduler.specs.values() for spec in specs)
     manifest = scheduler.manifest
-    stage = (manifest.reported_stage or manifest.selection_stage) if adapts else "zero_shot"
+    stage = manifest.leading_stage if adapts else "zero_shot"
     lead = f"{STAGE_NAMES[stage]} F1" if scheduler.specs else "F1"
     say(f"Its tables will lead with {lead} on {manifest.reported_split}.")
     if scheduler.finished:

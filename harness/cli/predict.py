@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from harness.analysis.results import Results, load_results
+from harness.analysis.voting import FEWEST_VOTERS, vote
 from harness.cli.console import say
 from harness.cli.stored_model import Choice, open_run
 from harness.data.abstention import abstaining
@@ -14,18 +15,18 @@ from harness.data.questions import opened
 from harness.data.sources import sources_of
 from harness.data.tokens import Corpus, write_tokens
 from harness.errors import InputError
-from harness.model.decoding import LONGEST_ANSWER, predict_spans
+from harness.model.decoding import predict_spans
 from harness.model.encoder import PretrainedQA, longest_input, vocabulary_size
 from harness.model.hardware import detect
 from harness.model.languages import languages_of
 from harness.model.pretrained import Pretrained
-from harness.model.voting import FEWEST_VOTERS, vote
 from harness.model.windows import Windows
 from harness.notes import note
 from harness.settings import OTHER_DOMAINS, Settings, Windowing
 from harness.stages.context import RunContext
 from harness.stages.fitted import Fitted
 from harness.store.entries import RunEntry
+from harness.store.ledger import Ledger
 from harness.study.fields import build
 
 Cut = Callable[[Path, Windowing], tuple[Corpus, Windows]]
@@ -38,7 +39,7 @@ def predict(
     model: str, data: Path, out: Path, choice: Choice, lengths: Lengths, ensemble: bool
 ) -> int:
     """Returns the number of questions answered."""
-    is_study = Path(model, "study.json").is_file()
+    is_study = Ledger(model).files[0].is_file()
     if ensemble and (choice.seed is not None or not is_study):
         raise InputError("--ensemble takes every seed of a study's output folder, and no --seed.")
     sources = sources_of(str(data), Path())
@@ -82,7 +83,11 @@ def predict(
             corpus, windows = cut(folder, shape)
             corpus.tokens.check_vocabulary(vocabulary_size(reader.model), model)
             answers = corpus.answers(
-                predict_spans(reader, windows, *_limits(lengths, 1, LONGEST_ANSWER))
+                predict_spans(
+                    reader,
+                    windows,
+                    *_limits(lengths, Settings.min_answer_tokens, Settings.max_answer_tokens),
+                )
             )
     write_predictions({name: a or "" for name, a in zip(ids, answers, strict=True)}, out)
     return len(ids)

@@ -19,7 +19,7 @@ from harness.errors import last_line
 from harness.periodic import every
 from harness.report.wandb.tracking import Tracker
 from harness.stages.stage import AnyStage
-from harness.store.entries import Entry, Progress, RunEntry
+from harness.store.entries import UNFINISHED, Entry, Progress, RunEntry
 from harness.store.ledger import Ledger
 from harness.store.roles import CLASSIFIER
 
@@ -61,7 +61,7 @@ class Display(StudyCallback):
 
     def noted(self, entry: Entry) -> None:
         self._ledger.append(entry)
-        if not isinstance(entry, RunEntry) or entry.status not in ("pending", "running"):
+        if not isinstance(entry, RunEntry) or entry.status not in UNFINISHED:
             self._scores, self._report.is_outdated = None, True
 
     def hear(self, run: ScheduledRun, event: ProgressEvent) -> None:

@@ -54,7 +54,7 @@ def show(folder: Path, name: str, wanted: Filter, whole: bool) -> None:
     if isinstance(answers, str):
         say(f"\n{answers}")
     else:
-        _answers(means, answers, wanted, whole)
+        _answers(answers, wanted, whole)
 
 
 def _heading(text: str) -> None:
@@ -113,7 +113,8 @@ def _scored(means: Means, run: RunEntry, wanted: Filter) -> pl.LazyFrame | str:
     questions = results.questions_of(run, split).select(*KEY, "question", "answers").collect()
     answers = results.scan(run, role, "answers.parquet").select("answer", "f1").collect()
     context = results.contexts_of(run, split)
-    return questions.hstack(answers).with_columns(context=context, split=pl.lit(split)).lazy()
+    where = pl.lit(f"{split}, {STAGE_NAMES[stage]}")
+    return questions.hstack(answers).with_columns(context=context, where=where).lazy()
 
 
 def _wrong_answers(means: Means, run: RunEntry, wanted: Filter) -> pl.DataFrame | str:
@@ -140,9 +141,9 @@ def _answer(text: str | None, f1: float) -> str:
     return f"{'missing' if text is None else text or 'no answer'} (F1 {f1:.0f})"
 
 
-def _answers(means: Means, rows: pl.DataFrame, wanted: Filter, whole: bool) -> None:
+def _answers(rows: pl.DataFrame, wanted: Filter, whole: bool) -> None:
     what = f"Answers that {wanted.against} does better" if wanted.against else "Wrong answers"
-    where = f" on {rows['split'][0]}, {STAGE_NAMES[means.stage]}" if len(rows) else ""
+    where = f" on {rows['where'][0]}" if len(rows) else ""
     _heading(f"\n{what}{where}: {min(wanted.limit, len(rows))} of {len(rows):,}")
     for row in rows.head(wanted.limit).iter_rows(named=True):
         _heading(f"\n{one_line(row['question'])}  [{row['domain']}, {row['id']}]")

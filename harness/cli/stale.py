@@ -14,15 +14,14 @@ def staleness(study: Study, stale: str | Mapping[str, str], ledger: Ledger) -> S
     """Today's choices by arm or by grid, over those that the output folder remembers."""
     given = {EVERY: stale} if isinstance(stale, str) else stale
     arms = [arm.info for arm in study.arms]
-    names = {name for arm in arms for name in (arm.name, arm.family, arm.stem)}
+    names = {name for arm in arms for name in arm.names}
     for name, choice in given.items():
         if name not in (*names, EVERY):
             raise unknown("arm for --stale:", name, names)
         if choice not in ("ask", "reuse", "redo"):
             raise InputError(f"stale must be 'reuse' or 'redo', but is {choice!r}.")
     choices = {
-        arm.name: next(filter(None, map(given.get, (arm.name, arm.family, arm.stem, EVERY))), "ask")
-        for arm in arms
+        arm.name: next(filter(None, map(given.get, (*arm.names, EVERY))), "ask") for arm in arms
     }
     kept = {}
     with suppress(InputError):

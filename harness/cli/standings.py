@@ -17,7 +17,7 @@ MOST_SHOWN = 12
 
 def means(manifest: Manifest, entries: Iterable[Entry]) -> dict[str, tuple[float, int]]:
     """By arm, its F1 so far on the reported split, and the count of its runs."""
-    role = roles.score(manifest.reported_stage or manifest.selection_stage, manifest.reported_split)
+    role = roles.score(manifest.leading_stage, manifest.reported_split)
     scores = defaultdict(list)
     for run in (e for e in entries if isinstance(e, RunEntry) and e.trial is None):
         record = run.stages.get(role) if run.status in SCORED else None

@@ -154,9 +154,13 @@ def _merged(questions: Iterable[Question], passage_file: _Writer) -> list[_Row]:
     return list(rows.values())
 
 
-def _hash(text: str, seed: int = 0) -> int:
+def comparable(text: str) -> str:
     """Equal for texts that differ only in case and spacing."""
-    return xxhash.xxh3_64_intdigest(" ".join(text.lower().split()).encode(), seed)
+    return " ".join(text.lower().split())
+
+
+def _hash(text: str, seed: int = 0) -> int:
+    return xxhash.xxh3_64_intdigest(comparable(text).encode(), seed)
 
 
 @dataclass(frozen=True)

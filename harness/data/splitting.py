@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from harness.data.questions import Questions
+from harness.data.questions import Questions, comparable
 from harness.errors import InputError, unknown
 from harness.model.metrics import NO_ANSWER
 from harness.model.windows import Ints
@@ -98,7 +98,7 @@ def _connected(passage: Ints, text: Ints, links: NDArray[np.bool_]) -> Ints:
 
 def _numbered(texts: list[str]) -> Ints:
     numbers: dict[str, int] = {}
-    return np.array([numbers.setdefault(" ".join(t.lower().split()), len(numbers)) for t in texts])
+    return np.array([numbers.setdefault(comparable(t), len(numbers)) for t in texts])
 
 
 def as_rows(questions: Questions, rows: Ints, languages: list[str]) -> Iterator[dict[str, object]]:

@@ -12,7 +12,7 @@ from harness.engine.dependencies import dependency_files, named_weights
 from harness.engine.kernels import choose_precision, possible_kernels
 from harness.engine.outside import lacking_folds, outside_runs
 from harness.engine.splits import prepare_splits, splits_key
-from harness.errors import InputError, unknown
+from harness.errors import InputError, unknown, within
 from harness.methods.dependencies import TrainedArm
 from harness.methods.registry import imports_of
 from harness.model.hardware import Hardware
@@ -28,7 +28,6 @@ from harness.stages.span_head import HeadStage
 from harness.store.entries import RunEntry
 from harness.store.metadata import QuestionsMetadata
 from harness.store.records import Record, content_key
-from harness.study.arms import within
 from harness.study.load import Study
 from harness.study.space import Config
 

@@ -11,7 +11,7 @@ from optuna.trial import FrozenTrial
 
 from harness.engine.resolve import Resolver
 from harness.engine.selection import Selection
-from harness.errors import InputError
+from harness.errors import InputError, within
 from harness.notes import note
 from harness.search.journal import reopen
 from harness.search.seed_search import Candidate, SeedSearch, picking
@@ -20,7 +20,7 @@ from harness.stages.run_spec import RunResult, RunSpec
 from harness.store import roles
 from harness.store.entries import TrialEntry
 from harness.store.records import content_key
-from harness.study.arms import Arm, within
+from harness.study.arms import Arm
 from harness.study.design import Search
 from harness.study.load import Study
 from harness.study.space import Pick

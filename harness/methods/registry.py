@@ -47,7 +47,7 @@ def _methods_of(plugin: Plugin) -> dict[str, type[Method]]:
     for name, method in found.items():
         if not is_dataclass(method.Options):
             raise InputError(f"{plugin.name}: {name}'s Options must be a dataclass.")
-        if method.losses is Method.losses and method.update is Method.update:
+        if method.losses is Method.losses and not method.has_own_passes():
             raise InputError(
                 f"{plugin.name}: {name} has no `losses`. Write it, or subclass Baseline for L_QA."
             )

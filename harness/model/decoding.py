@@ -19,6 +19,7 @@ from harness.model.windows import Floats, Ints, Windows
 
 T = TypeVar("T")
 LONGEST_ANSWER = 30
+"""Checkpoints are chosen with at least this limit, whatever the default: stored runs rely on it."""
 Tick = Callable[[int], None]
 """Told how many tokens were just processed. It may raise to stop the work."""
 

@@ -14,11 +14,10 @@ def arm_table(
     columns: list[str],
     cells: Callable[[str], list[Cell]],
     arms: Iterable[str] | None = None,
-    brief: str = "",
 ) -> Table:
     """A row for each arm that is shown."""
     rows = [(a, cells(a)) for a in findings.shown.arms(findings.runs if arms is None else arms)]
-    return table_of_arms(findings, name, title, caption, columns, rows, brief)
+    return table_of_arms(findings, name, title, caption, columns, rows)
 
 
 def table_of_arms(

@@ -8,8 +8,9 @@ from statistics import fmean
 import numpy as np
 
 from harness.analysis.findings import Findings
+from harness.analysis.score_matrix import Floats
 from harness.analysis.searches import is_number
-from harness.analysis.smoothing import Floats, smooth
+from harness.analysis.smoothing import smooth
 from harness.analysis.sweeps import Dot, dots, followers
 from harness.report.vega import (
     Figure,

@@ -107,16 +107,16 @@ def differences(findings: Findings) -> Table | None:
 
 
 def noise(findings: Findings) -> Table | None:
-    splits = {found.a: noise_split(findings, found) for found in findings.comparisons.values()}
-    known = {arm: split for arm, split in splits.items() if split}
-    if not known:
+    against, rows = ["against"] * (len(findings.references) > 1), []
+    for found in findings.comparisons.values():
+        if split := noise_split(findings, found):
+            shares = split.training, split.fine_tuning, split.questions
+            cells = [*(number(share, ".0%") for share in shares), Cell(split.buy)]
+            rows.append((found.a, [Cell(findings.shown(found.b))] * len(against) + cells))
+    if not rows:
         return None
-
-    def cells(arm: str) -> list[Cell]:
-        shares = known[arm].training, known[arm].fine_tuning, known[arm].questions
-        return [*(number(share, ".0%") for share in shares), Cell(known[arm].buy)]
-
-    return arm_table(
+    lacks_rows = len(rows) < len(findings.comparisons)
+    return table_of_arms(
         findings,
         "noise",
         f"The sources of noise in each difference from {findings.shown(findings.reference)}",
@@ -124,11 +124,10 @@ def noise(findings: Findings) -> Table | None:
             "Seeds shrink the first two shares, and repeats only the second.",
             "Buy more: what narrows the interval most, for the time that these runs took.",
             "From a few seeds, all of this is rough.",
-            "An arm needs the reference's count of repeats for a row." * (len(known) < len(splits)),
+            "An arm needs the reference's count of repeats for a row." * lacks_rows,
         ],
-        ["training", "fine-tuning", "questions", "buy more"],
-        cells,
-        known,
+        [*against, "training", "fine-tuning", "questions", "buy more"],
+        rows,
     )
 
 

@@ -74,7 +74,7 @@ class FineTune(AdaptStage):
         return found
 
     def code(self) -> Code:
-        return training_code("training/adaptation.py")
+        return training_code("training/adaptation.py", "methods/baseline.py")
 
     def work(self, context: RunContext) -> Work:
         windows = context.adapt_windows(self.domain)

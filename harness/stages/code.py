@@ -28,7 +28,6 @@ _NOT_NUMERICS = (
     "__init__",
     "hardware",
     "pretrained",
-    "voting",
     "registry",
     "plugins",
     "dependencies",
@@ -108,6 +107,5 @@ def data_code(*stage_files: str) -> Code:
 
 
 def package_fingerprint() -> str:
-    """Of all that a worker computes with."""
-    files = numerical_files("data", "model", "methods", "training", "stages")
-    return content_key(list(map(file_fingerprint, files)))
+    """Of all its source, byte for byte."""
+    return content_key([path.read_text("utf-8") for path in sorted(PACKAGE.rglob("*.py"))])

@@ -18,8 +18,7 @@ from harness.store.roles import Evaluation
 def graph(run: RunSpec) -> list[AnyStage]:
     """Every stage after its parents. Those that most runs share come first."""
     stages, types, train = _training(run)
-    count = run.settings.adapt.repeats if run.settings.adapt.kind == "finetune" else 1
-    repeats = [_adaptation(run, train, repeat) for repeat in range(count)]
+    repeats = [_adaptation(run, train, repeat) for repeat in range(run.settings.adapt.repeats)]
     unplaced = [stage for own in repeats for stage in own]
     if run.settings.adapt.kind == "head" and not run.only:
         # First, so that one pass over a split answers with the heads from before and after.

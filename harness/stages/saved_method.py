@@ -9,7 +9,7 @@ from harness.methods.plugins import Plugin
 from harness.methods.registry import plugin_of
 from harness.settings import Settings
 from harness.stages.context import RunContext
-from harness.stages.run_spec import Inputs, RunSpec
+from harness.stages.run_spec import PATHS, Inputs, RunSpec
 from harness.store import roles
 from harness.store.entries import StagesField
 from harness.store.metadata import Metadata
@@ -17,8 +17,6 @@ from harness.store.records import Record
 from harness.store.store import Store
 from harness.study.fields import build, settings_of
 from harness.study.space import Config
-
-_UNUSED = ("data", "model", "question_types.trec", "question_types.model")
 
 
 class SavedMethod(BaseModel, frozen=True):
@@ -39,7 +37,7 @@ class SavedMethod(BaseModel, frozen=True):
         others = set(inputs.questions) - set(run.trained_splits)
         unused = {roles.LEAKS, *map(roles.questions, others), *map(roles.types, others)}
         return cls(
-            values={name: value for name, value in run.values.items() if name not in _UNUSED},
+            values={name: value for name, value in run.values.items() if name not in PATHS},
             seed=run.seed,
             plugins=(plugin,) if plugin else (),
             stages=_timeless({role: r for role, r in stages.items() if role not in unused}),

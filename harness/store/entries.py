@@ -18,6 +18,7 @@ from harness.store.roles import Evaluation, RunStages
 Status = Literal["pending", "running", "done", "diverged", "pruned", "failed"]
 SCORED = ("done", "diverged")
 """The statuses of runs that count in a mean."""
+UNFINISHED = ("pending", "running")
 STAGE_NAMES = {"zero_shot": "zero-shot", "adapted": "adapted"}
 StagesField = Annotated[
     RunStages,
@@ -45,6 +46,11 @@ class ArmInfo(BaseModel, frozen=True):
     @property
     def stem(self) -> str:
         return self.given_name or self.family
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Those by which a user may refer to it, the most exact first."""
+        return self.name, self.family, self.stem
 
     def meets(self, other: "ArmInfo") -> bool:
         """Whether the two can be compared. An arm without a condition meets all of its values."""
@@ -97,6 +103,10 @@ class Manifest(BaseModel, frozen=True):
     history: dict[str, History] = {}
     """By configuration, that of earlier commands."""
 
+    @property
+    def leading_stage(self) -> Evaluation:
+        return self.reported_stage or self.selection_stage
+
     def history_after(self, entries: "Iterable[RunEntry]") -> dict[str, History]:
         """`history`, with this study's looks. An arm's last one needs its runs to have ended."""
         arms = defaultdict(list)
@@ -114,7 +124,7 @@ class Manifest(BaseModel, frozen=True):
             count = sum(run.status in SCORED for run in runs)
             if self.max_seeds:
                 own = own.then(*range(max(FIRST_SEEDS, own.fixed_seeds), count))
-            if count and not any(run.status in ("pending", "running") for run in runs):
+            if count and not any(run.status in UNFINISHED for run in runs):
                 fixed = max(own.fixed_seeds, 0 if self.max_seeds else count)
                 own = own.then(count).model_copy(update={"fixed_seeds": fixed})
             history[config] = own

@@ -28,7 +28,7 @@ class History(BaseModel, frozen=True):
         return any(count > 1 for count in self.looks)
 
     def on(self, seeds: tuple[int, ...]) -> "History":
-        """Other seeds, which neither add to its own nor are among them, are a second try."""
+        """Other seeds, which neither add to its own nor are among them, are a retest."""
         if set(seeds) <= set(self.seeds):
             return self
         is_other = not set(self.seeds) <= set(seeds)

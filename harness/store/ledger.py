@@ -36,6 +36,15 @@ def as_lines(entries: Iterable[Entry]) -> str:
     return "".join(entry.model_dump_json() + "\n" for entry in entries)
 
 
+def _read(path: Path) -> bytes | None:
+    if not path.exists():
+        return None
+    try:
+        return lzma.decompress(path.read_bytes()) if path.suffix == ".xz" else path.read_bytes()
+    except lzma.LZMAError:
+        raise InputError(f"{path} is damaged. Fetch the published copy again.") from None
+
+
 class Ledger:
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder)
@@ -84,11 +93,7 @@ class Ledger:
         runs: dict[str, RunEntry] = {}
         trials: dict[tuple[str, int], TrialEntry] = {}
         _, path = self.files
-        text = path.read_bytes() if path.exists() else b""
-        try:
-            text = lzma.decompress(text) if path.suffix == ".xz" else text
-        except lzma.LZMAError:
-            raise InputError(f"{path} is damaged. Fetch the published copy again.") from None
+        text = _read(path) or b""
         # Whatever follows the last newline is still being written, or was cut short by a crash.
         for number, line in enumerate(text.split(b"\n")[:-1], 1):
             try:
@@ -117,9 +122,7 @@ class Ledger:
     def journal(self) -> bytes | None:
         """That of its searches, which may be the published one."""
         own, packed = self.folder / JOURNAL, self.folder / PUBLISHED / f"{JOURNAL}.xz"
-        if own.exists():
-            return own.read_bytes()
-        return lzma.decompress(packed.read_bytes()) if packed.exists() else None
+        return _read(own if own.exists() else packed)
 
     def log_path(self, run: str) -> Path:
         """`logs/ARM-seed0.log`. An arm's name that is no good file name gets a hash."""

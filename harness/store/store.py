@@ -191,9 +191,9 @@ class Store:
         else:
             write_text(self.local / inside, text)
 
-    def sizes(self, inside: str) -> dict[str, int]:
-        """The size of each file under a folder of the store, by its place in the store."""
-        selector = fs.FileSelector(f"{self._root}/{inside}", allow_not_found=True, recursive=True)
+    def sizes(self) -> dict[str, int]:
+        """The size of each file, by its place in the store."""
+        selector = fs.FileSelector(self._root, allow_not_found=True, recursive=True)
         return {
             info.path.removeprefix(f"{self._root}/"): info.size
             for info in self._fs.get_file_info(selector)

@@ -4,14 +4,12 @@ import json
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import reduce
 from itertools import combinations, product
 
-from harness.errors import InputError, unknown
+from harness.errors import InputError, unknown, within
 from harness.methods.plugins import Plugin
 from harness.methods.registry import methods
 from harness.settings import CONDITIONS, Settings
@@ -60,15 +58,6 @@ class _Family:
     start: object
     base: str | None = None
     changes: tuple[str, ...] = ()
-
-
-@contextmanager
-def within(place: str) -> Iterator[None]:
-    """Say where in the study any problem lies."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{place}: {error}") from None
 
 
 def expand(design: Design, shared: dict[str, object], plugins: tuple[Plugin, ...]) -> list[Arm]:

@@ -10,7 +10,7 @@ from harness.study.space import known_settings
 
 def check_display(study: Study, domains: Collection[str]) -> None:
     display, infos = study.design.report, [arm.info for arm in study.all_arms]
-    arms = {name for info in infos for name in (info.name, info.family, info.stem)}
+    arms = {name for info in infos for name in info.names}
     everything = {*arms, *domains, *known_settings(study.all_arms[0].space.plugins)}
     for what, given, known in (
         ("name in report.names:", display.names, everything),

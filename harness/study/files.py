@@ -111,7 +111,8 @@ def apply_overrides(study: dict[str, object], overrides: Iterable[str]) -> None:
             # Arm names may hold dots, so an existing key goes first.
             existing = [name for name in node if key.startswith(f"{name}.")]
             head = max(existing, key=len, default=key.partition(".")[0])
-            if node is study.get("arms") and not existing and key != f"{head}.method":
+            defines = key in (f"{head}.method", f"{head}.predictions")
+            if node is study.get("arms") and not (existing or defines):
                 raise InputError(
                     f"--set: there is no arm {head!r} among {', '.join(node) or 'the arms'}. To "
                     f"add it, set arms.{head}.method first."
@@ -127,6 +128,8 @@ def _anchored(value: object, keys: list[str]) -> object:
         return {key: _anchored(item, [*keys, *key.split(".")]) for key, item in value.items()}
     if isinstance(value, list):
         return [_anchored(item, keys) for item in value]
+    if isinstance(value, str) and keys[-1] == "predictions":  # A pattern, which names no file.
+        return str(Path(value).expanduser().absolute())
     if not isinstance(value, str) or _PATH_KEYS.isdisjoint(keys):
         return value
     if "data" in keys and is_suite(value, Path()):

@@ -8,12 +8,12 @@ from functools import cached_property
 from pathlib import Path
 
 from harness.data.frames import is_frame, saved_frame
-from harness.errors import InputError, unknown
+from harness.errors import InputError, unknown, within
 from harness.methods.plugins import Plugin
 from harness.methods.registry import methods
 from harness.settings import Settings
 from harness.store.labels import point_label
-from harness.study.arms import Arm, expand, within
+from harness.study.arms import Arm, expand
 from harness.study.design import Design, validate
 from harness.study.files import apply_overrides, find_study, read_study
 from harness.study.plugins import read_plugin
@@ -99,7 +99,7 @@ def _checked(given: dict[str, object], stem: str, base: Path, added: list[str | 
     arms = expand(design, shared := flatten(settings, known), plugins)
 
     infos = [arm.info for arm in arms]
-    choices = {name for info in infos for name in (info.name, info.family, info.stem)}
+    choices = {name for info in infos for name in info.names}
     reference = design.reference or (design.ablate.base if design.ablate else infos[0].stem)
     if reference not in choices:
         raise unknown("arm for reference:", reference, choices)

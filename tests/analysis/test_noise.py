@@ -1,6 +1,7 @@
 """The split of a difference's variance, on scores whose sources of noise are known."""
 
 import numpy as np
+import polars as pl
 import pytest
 
 from harness.analysis.findings import Findings
@@ -29,3 +30,11 @@ def test_each_source_gets_its_share(tmp_path, training, tuning, questions, share
     split = noise_split(findings, findings.comparisons["new"])
     assert (split.training, split.fine_tuning, split.questions) == pytest.approx(shares, abs=0.2)
     assert split.buy == buy
+
+
+def test_an_arm_with_several_references_has_a_row_for_each(finished, no_plots):
+    arms = {"shots": {"adapt.shots": {"grid": [2, 4]}}, "whole": {"train.lr": 0.003}}
+    adapt = {"epochs": 1, "repeats": 2}
+    results = finished(arms=arms, seeds=2, adapt=adapt, search={"objective": {"split": "id_val"}})
+    table = pl.read_csv(results.folder / "tables/noise.csv")
+    assert table["against"].to_list() == ["shots[adapt.shots=2]", "shots[adapt.shots=4]"]

@@ -28,6 +28,12 @@ def test_a_run_is_shown_with_its_wrong_answers_and_their_passages(finished, cli)
     assert "Did you mean 'fable'" in cli("show", "runs/toy", "short", "--domain", "fabl", expect=2)
 
 
+def test_a_trials_answers_are_headed_by_the_stage_that_it_was_scored_in(finished, cli):
+    arms = {"tuned": {"train.lr": {"log_uniform": [0.001, 0.1]}}}
+    finished(arms=arms, search={"runs": 2}, adapt={"shots": 2, "epochs": 1})
+    assert "Wrong answers on id_val, zero-shot" in cli("show", "runs/toy", "tuned[trial=0]")
+
+
 def test_a_failed_run_is_shown_with_its_traceback(finished, cli, monkeypatch):
     monkeypatch.setattr("harness.training.trainer.rate_factor", lambda *_: {}["gone"])
     finished()

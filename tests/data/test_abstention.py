@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 import pytest
 
+from harness.analysis.voting import vote
 from harness.data.abstention import best_threshold
-from harness.model.voting import vote
 from harness.model.windows import Windows
 from harness.settings import Windowing
 from tests.support import ROOT, corpus_of, edit, read_split, row, table_answers, write_rows

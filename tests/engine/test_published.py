@@ -10,6 +10,7 @@ import harness
 from harness.cli.report import report
 from harness.errors import InputError
 from harness.stages import code
+from tests.support import row, write_rows
 
 pytestmark = pytest.mark.usefixtures("no_plots")
 ARMS = {"baseline": {"probes": True}, "kl": {"method": "friendly-kl"}}
@@ -62,6 +63,8 @@ def test_it_gives_the_same_tables_and_intervals_without_its_store(publish, cli, 
     assert copy.questions["context"].is_null().all() and len(copy.curves)
     assert "has no text" in cli("show", "copy", "kl/0")
     assert "not published" in cli("export", "copy", "kl", expect=2)
+    asked = write_rows(tmp_path / "asked.jsonl", [row("It is this.", "this")])
+    assert "not published" in cli("predict", "copy", asked, "--arm=kl", "--out=a.json", expect=2)
 
 
 def test_a_study_goes_on_from_it_as_if_it_had_its_store(publish, lab, tmp_path):

@@ -2,7 +2,8 @@
 
 import pytest
 
-from harness.engine.resources import Share, choose_share, heaviest, larger_share, take_worst_steps
+from harness.engine.gpu_survey import heaviest, take_worst_steps
+from harness.engine.resources import Share, choose_share, larger_share
 from harness.store.store import Store
 from harness.study.design import Resources
 from tests.support import LocalStudy

@@ -69,6 +69,7 @@ def edited(monkeypatch):
         ("data/spans.py", "range(-8, 9)", "range(-9, 10)", ""),
         ("methods/discriminators.py", "needs at least two", "wants two", ""),
         ("methods/discriminators.py", "nn.Dropout(0.1)", "nn.Dropout(0.2)", "adversarial"),
+        ("methods/baseline.py", ".mean()", ".sum()", "baseline, adversarial"),
         ("methods/maml.py", "alpha=-lr", "alpha=lr", "maml-linear"),
         (
             "training/trainer.py",

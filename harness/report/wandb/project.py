@@ -96,7 +96,7 @@ class Project:
 
     def _scores(self, run: "wandb.Run", entry: RunEntry) -> None:
         summary: dict[str, float] = {}
-        lead = self.manifest.reported_stage or self.manifest.selection_stage
+        lead = self.manifest.leading_stage
         for stage, split, record in scored_stages(entry):
             if not (domains := record.metadata.domains):
                 continue

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.model.voting import vote
+from harness.analysis.voting import vote
 
 
 @pytest.mark.parametrize(
