@@ -6,7 +6,9 @@ BIN := .venv/bin
 demo: install
 	$(BIN)/harness run demo
 
+# The tests start many processes, each of which would otherwise compile the package.
 test: lint
+	$(BIN)/python -m compileall -q harness
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: install

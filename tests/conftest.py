@@ -8,8 +8,11 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from harness.collector import collect_seldom
+
 settings.register_profile("quick", max_examples=60, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+collect_seldom()
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -131,12 +134,9 @@ def no_plots(monkeypatch):
 
 
 @pytest.fixture
-def all_threads():
-    import torch
-
-    torch.set_num_threads(os.cpu_count())
-    yield
-    torch.set_num_threads(1)
+def short_probes(monkeypatch):
+    """Fitting them takes longer than a toy run does."""
+    monkeypatch.setattr("harness.training.classifiers._PROBE_STEPS", 20)
 
 
 @pytest.fixture

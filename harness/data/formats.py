@@ -48,7 +48,9 @@ def read_values(path: Path, columns: Columns = ("context", "question")) -> Itera
             elif magic == b"\xff\xff\xff\xff":  # What `Dataset.save_to_disk` writes.
                 yield from _batches(pa.ipc.open_stream(raw))
             elif magic in _WORKBOOKS:
-                yield from _workbook(CalamineWorkbook.from_filelike(raw), path, columns)
+                yield from _workbook(
+                    CalamineWorkbook.from_filelike(raw, load_merged_cells=False), path, columns
+                )
             else:
                 stream = gzip.GzipFile(fileobj=raw) if magic[:2] == b"\x1f\x8b" else raw
                 yield from _text(io.TextIOWrapper(stream, "utf-8-sig", newline=""), path, columns)

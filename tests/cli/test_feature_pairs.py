@@ -16,6 +16,7 @@ from harness.settings import Adaptation, Precision, Settings
 from harness.study.fields import settings_of
 from tests.support import ROOT, LocalStudy, edit, save_toy_model, stock_answers, table_answers
 
+pytestmark = pytest.mark.usefixtures("short_probes")
 FEATURES = {
     "method": [*methods(), "lora"],
     "head": get_args(settings_of(Settings)["head"].annotation),

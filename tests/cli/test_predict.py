@@ -2,14 +2,12 @@
 
 import json
 import re
-from pathlib import Path
 
 import polars as pl
 import pytest
 
 import harness
 from harness.cli.stored_model import Choice, open_run
-from harness.model.encoder import PretrainedQA
 from tests.support import (
     LocalStudy,
 )
@@ -80,31 +78,12 @@ class Unlucky(Method):
 SQUAD_MODEL = "distilbert/distilbert-base-cased-distilled-squad"
 
 
-KNOWN_F1 = {
-    1: {"race": 36.5, "relation_extraction": 74.1},
-    2: {"race": 31.5, "relation_extraction": 71.6},
-}
-
-
-@pytest.mark.usefixtures("all_threads")
-def test_a_public_squad_model_gets_its_known_scores(real_data, cli, monkeypatch):
-    forward, logits = PretrainedQA.forward, {}
-
-    def once(model, batch):
-        """The two decoders read the same logits, which take minutes to compute."""
-        if (key := batch.ids.numpy().tobytes()) not in logits:
-            logits[key] = forward(model, batch)
-        return logits[key]
-
-    monkeypatch.setattr(PretrainedQA, "forward", once)
-    # Not DuoRC, whose long passages would take several minutes more.
-    (data := Path("data")).mkdir()
-    for name in ("race", "relation_extraction"):
-        (data / name).symlink_to(real_data / "course/oodomain_val" / name)
-    for shortest, expected in KNOWN_F1.items():
-        cli("predict", SQUAD_MODEL, data, "--out", "p.json", "--min-answer-tokens", shortest)
-        domains = json.loads(cli("score", data, "p.json", "--json"))["domains"]
-        assert {name: s["f1"] for name, s in domains.items()} == pytest.approx(expected, abs=1)
+@pytest.mark.parametrize(("shortest", "known_f1"), [(1, 74.1), (2, 71.6)])
+def test_a_public_squad_model_gets_its_known_scores(shortest, known_f1, real_data, cli):
+    data = real_data / "course/oodomain_val/relation_extraction"  # The others would take minutes.
+    cli("predict", SQUAD_MODEL, data, "--out", "p.json", "--min-answer-tokens", shortest)
+    scores = json.loads(cli("score", data, "p.json", "--json"))
+    assert scores["f1"] == pytest.approx(known_f1, abs=1)
 
 
 def test_predict_takes_a_longer_limit_than_its_runs(finished, cli, toy_files, tmp_path):

@@ -110,7 +110,7 @@ def outcome(study, arm, with_probes):
 
 
 @pytest.mark.parametrize("base", BASES)
-def test_a_setting_changes_the_result_unless_it_is_known_not_to(base, folder):
+def test_a_setting_changes_the_result_unless_it_is_known_not_to(base, folder, short_probes):
     def study(arms, base=base):
         return LocalStudy(
             write_study(folder, SHARED | BASES[base] | {"seeds": 1, "arms": arms}), folder
