@@ -48,9 +48,7 @@ def read_values(path: Path, columns: Columns = ("context", "question")) -> Itera
             elif magic == b"\xff\xff\xff\xff":  # What `Dataset.save_to_disk` writes.
                 yield from _batches(pa.ipc.open_stream(raw))
             elif magic in _WORKBOOKS:
-                yield from _workbook(
-                    CalamineWorkbook.from_filelike(raw, load_merged_cells=False), path, columns
-                )
+                yield from _workbook(CalamineWorkbook.from_filelike(raw), path, columns)
             else:
                 stream = gzip.GzipFile(fileobj=raw) if magic[:2] == b"\x1f\x8b" else raw
                 yield from _text(io.TextIOWrapper(stream, "utf-8-sig", newline=""), path, columns)
@@ -90,7 +88,9 @@ def _batches(batches: Iterable[pa.RecordBatch]) -> Iterator[Placed]:
 def _workbook(book: CalamineWorkbook, path: Path, columns: Columns) -> Iterator[Placed]:
     tables = {}
     for sheet in book.sheet_names:
-        cells = book.get_sheet_by_name(sheet).to_python(skip_empty_area=False)
+        cells = book.get_sheet_by_name(sheet, load_merged_cells=False).to_python(
+            skip_empty_area=False
+        )
         rows = ((f"row {number}", row) for number, row in enumerate(cells, 1))
         if names := _header(islice(rows, _LINES_ABOVE_HEADER), path, columns):
             tables[sheet] = _records(rows, names, path, columns)

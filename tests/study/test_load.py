@@ -51,8 +51,8 @@ def test_paths_given_with_set_are_relative_to_the_working_directory(load, tmp_pa
     monkeypatch.chdir(tmp_path / "elsewhere")
     settings = load("data: theirs", "data=mine").arms[0].corners[0].settings
     assert settings.data == str(tmp_path / "elsewhere/mine")
-    settings = load("data: theirs", "arms.x.predictions=p-{seed}.json").arms[0].corners[0].settings
-    assert settings.predictions == str(tmp_path / "elsewhere/p-{seed}.json")
+    given = load("data: theirs", "arms.x.predictions=p-{seed}.json").given
+    assert given["arms"]["x"]["predictions"] == str(tmp_path / "elsewhere/p-{seed}.json")
 
 
 def test_a_grid_makes_an_arm_for_each_point_that_applies(load):
