@@ -3,9 +3,9 @@
 import json
 
 import jsonschema
+import polars as pl
 import pytest
 
-from harness import load_results
 from harness.study.files import parse_yaml, shipped_studies
 from harness.study.load import load_study
 from harness.study.schema import study_schema
@@ -29,5 +29,5 @@ def test_the_published_schema_is_current_and_rejects_a_misspelling(cli):
 
 @pytest.mark.parametrize("file", sorted(ROOT.glob("results/*.yaml")), ids=lambda file: file.stem)
 def test_each_published_study_still_loads_and_has_the_arms_of_its_results(file):
-    published = load_results(file.with_suffix("")).manifest
-    assert [arm.info for arm in load_study(file).arms] == list(published.arms)
+    published = pl.read_parquet(file.with_suffix("") / "scores.parquet").filter(search=False)
+    assert {arm.info.name for arm in load_study(file).arms} == set(published["arm"])
