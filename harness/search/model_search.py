@@ -10,7 +10,7 @@ from optuna.samplers import BaseSampler, RandomSampler
 from optuna.trial import FrozenTrial
 
 from harness.search.seed_search import Candidate, SeedSearch
-from harness.search.surrogate import Floats, Observed, Surrogate
+from harness.search.surrogate import Floats, Observed, Surrogate, surrogate_of
 from harness.search.unit_cube import Axis, from_unit, is_choice, snapped, to_unit
 
 _RANDOM_RUNS = 8
@@ -60,10 +60,12 @@ class ModelSearch(SeedSearch):
         surrogate = self._surrogate(axes)
         tried = self._points(list(self.candidates.values()), axes)
         points = np.vstack([tried, snapped(random.random((500, len(axes))), axes)])
-        for spread in (0.2, 0.07):  # Closer and closer around the best so far.
-            near = points[np.argsort(-surrogate.quality(points))[:10]].repeat(20, axis=0)
-            points = np.vstack([points, _moved(near, spread, axes, random)])
         quality = surrogate.quality(points)
+        for spread in (0.2, 0.07):  # Closer and closer around the best so far.
+            near = _moved(
+                points[np.argsort(-quality)[:10]].repeat(20, axis=0), spread, axes, random
+            )
+            points, quality = np.vstack([points, near]), np.append(quality, surrogate.quality(near))
         if len(self.candidates) >= (self._options.budget or 0) - _LAST_RUNS:
             return _Suggestion(points[quality.argmax()], axes, self._sampler_seed)
         # What has been run, the most promising of the rest, and some from anywhere.
@@ -77,7 +79,7 @@ class ModelSearch(SeedSearch):
         ended = [c for c in self.candidates.values() if c.state != "running"]
         values = [c.value for c in ended if c.value is not None]
         worst = min(values) - 3 * (np.ptp(values) or 1)
-        return Surrogate(
+        return surrogate_of(
             Observed(
                 self._points(ended, axes),
                 is_choice(axes),

@@ -4,7 +4,8 @@ A score is a smooth function of the settings, plus its seed's effect on every co
 its seed's tilt of that function, plus noise. The first term is the configuration's quality.
 """
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from functools import lru_cache
 
 import numpy as np
 import scipy  # It loads each part on first use, which planning a study never comes to.
@@ -21,9 +22,11 @@ _CLOSE = 0.15
 _OUTCOMES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(9)
 _EVIDENCE = 2.0
 """The log-likelihood that the settings must add, for them to be said to matter."""
+_ALWAYS_FITTED, _REFITTED_EVERY = 64, 32
+"""In runs. Fitting the variances and length scales is cubic, and they soon move little."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Observed:
     points: Floats
     """[runs, settings]: numbers from 0 to 1, or a choice's index."""
@@ -31,9 +34,32 @@ class Observed:
     seeds: NDArray[np.int64]
     scores: Floats
 
+    def first(self, runs: int) -> "Observed":
+        return Observed(self.points[:runs], self.is_choice, self.seeds[:runs], self.scores[:runs])
+
+    def __hash__(self) -> int:
+        return hash(self.scores.tobytes())
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Observed) and all(
+            map(np.array_equal, astuple(self), astuple(other))
+        )
+
+
+def surrogate_of(observed: Observed) -> "Surrogate":
+    if (runs := len(observed.scores)) <= _ALWAYS_FITTED:
+        return Surrogate(observed)
+    return Surrogate(observed, _fitted_logs(observed.first(runs - runs % _REFITTED_EVERY)))
+
+
+@lru_cache(64)
+def _fitted_logs(observed: Observed) -> Floats:
+    return Surrogate(observed).logs
+
 
 class Surrogate:
-    def __init__(self, observed: Observed) -> None:
+    def __init__(self, observed: Observed, logs: Floats | None = None) -> None:
+        """`logs` are those of the variances and the length scales, if they need no fitting."""
         self._points, self._is_choice = observed.points, observed.is_choice
         self._same_seed = np.equal.outer(observed.seeds, observed.seeds)
         self._gaps = self._squared_gaps(self._points, self._points)
@@ -44,15 +70,16 @@ class Surrogate:
         settings = self._points.shape[1]
         self._prior = np.log([*_VARIANCES, *[_LENGTH] * settings])
         self._spreads = np.array([*_VARIANCE_SPREADS, *[_LENGTH_SPREAD] * settings])
-        self._logs = self._fitted(self._prior)
-        self._variances, self._lengths = np.split(np.exp(self._logs), [4])
-        self._factor = np.linalg.cholesky(self._covariance(self._logs)[0])
+        self.logs = self._fitted(self._prior) if logs is None else logs
+        self._variances, self._lengths = np.split(np.exp(self.logs), [4])
+        self._factor = np.linalg.cholesky(self._covariance(self.logs)[0])
         self._weights = scipy.linalg.cho_solve((self._factor, True), self._scores)
 
     def quality(self, points: Floats) -> Floats:
         """The score to expect over fresh seeds."""
-        standard = self._kernel(points, self._points) @ self._weights
-        return np.asarray(self._centre + self._scale * standard - self._collapses(points))
+        gaps = self._squared_distances(points, self._points)
+        standard = self._variances[0] * _matern(gaps)[0] @ self._weights
+        return np.asarray(self._centre + self._scale * standard - self._collapses(gaps))
 
     def gains(self, points: Floats, pending: Floats) -> Floats:
         """By how much one more run at each point should raise the best of their qualities.
@@ -81,11 +108,10 @@ class Surrogate:
         flat = self._prior.copy()
         flat[[0, 2]] = -20
         without = self._misfit(self._fitted(flat))[0]
-        return bool(without - self._misfit(self._logs)[0] > _EVIDENCE)
+        return bool(without - self._misfit(self.logs)[0] > _EVIDENCE)
 
-    def _collapses(self, points: Floats) -> Floats:
+    def _collapses(self, gaps: Floats) -> Floats:
         """What softening hid, on average over the runs close by. A risk of collapse is a cost."""
-        gaps = self._squared_distances(points, self._points)
         nearest = gaps.min(axis=1, keepdims=True)
         weights = np.exp(-(gaps - nearest) / (2 * _CLOSE**2))
         return np.asarray(weights @ self._hidden / weights.sum(axis=1))

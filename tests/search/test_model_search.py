@@ -11,7 +11,7 @@ from scipy.optimize import check_grad
 
 import harness
 from harness.errors import InputError
-from harness.search.surrogate import Observed, Surrogate
+from harness.search.surrogate import Observed, Surrogate, surrogate_of
 from tests.support import LocalStudy, plugin
 
 UNIT = {"uniform": [0, 1]}
@@ -86,6 +86,16 @@ def test_a_repeat_gets_a_new_seed_and_goes_to_those_that_may_win():
     assert sum(x == "c" for x, _ in runs) < 9
 
 
+def test_a_long_searchs_model_keeps_its_last_fit_but_learns_from_every_run():
+    draws = np.random.default_rng(0)
+    points = np.append(draws.uniform(0, 0.5, 64), draws.uniform(0.5, 1, 30))[:, None]
+    scores = np.sin(8 * points[:, 0]) + draws.normal(0, 0.05, len(points))
+    observed = Observed(points, np.array([False]), np.arange(len(points)) % 10, scores)
+    model = surrogate_of(observed)
+    assert model.logs.tolist() == surrogate_of(observed.first(64)).logs.tolist()
+    assert model.quality(np.array([[0.9]]))[0] == pytest.approx(np.sin(7.2), abs=0.1)
+
+
 def test_settings_that_do_nothing_are_seldom_said_to_matter():
     score = noisy(lambda p: 50)
     said = [harness.tune(score, {"x": UNIT, "y": UNIT}, 20, seed).matters for seed in range(15)]
@@ -126,7 +136,7 @@ def test_a_stopped_search_ends_as_an_undisturbed_one_and_confirms_on_fresh_seeds
     assert len(optuna.load_study(study_name=None, storage=storage).trials) == 13
 
 
-def test_another_winner_is_a_second_try(finished):
+def test_another_winner_is_a_retest(finished):
     arms = {"base": {}, "a": {"train.lr": {"choice": [1e-9, 0.02]}}}
     found = [
         finished(
