@@ -1,12 +1,14 @@
 # harness run results/seed-robustness.yaml
-question: Do the reports' gains over the baseline hold across seeds?
+question: Does any of the five methods beat the baseline across seeds?
 note: A small-scale study, not a replication.
 data: data/small
 model: google/bert_uncased_L-2_H-128_A-2
-question_types: {trec: data/trec, model: distilbert/distilbert-base-uncased}
-seeds: 5
+precision: fp32  # so that any machine can add seeds
+question_types: {trec: data/trec, model: sentence-transformers/all-MiniLM-L6-v2}
+seeds: {max: 5}
+windows: {length: 256, stride: 32}
 train: {max_steps: 500, lr: 5e-4, warmup: 0.1, clip: 1.0}
-adapt: {epochs: 2}
+adapt: {epochs: 2, repeats: 2}
 arms:
   baseline: {method: baseline, probes: true}
   adversarial: {method: adversarial, probes: true}
