@@ -11,7 +11,7 @@ from harness.analysis.sources import Source
 from harness.report.document import compose
 from harness.report.wandb.destination import Destination
 from harness.settings import choosing_domains
-from harness.store.entries import RunEntry
+from harness.store.entries import UNFINISHED, RunEntry
 from harness.store.records import content_key
 
 if TYPE_CHECKING:
@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 Row = tuple[int, str, float]
 """A step, a metric and its value."""
 
-_ENDED = ("done", "diverged", "pruned", "failed")
+_LAYOUT = 2
+"""Of a run's config and summary. One that was sent in another is sent again, for the dashboard."""
 
 
 class _Open(NamedTuple):
@@ -66,7 +67,9 @@ class Project:
 
     def catch_up(self, results: Results) -> int:
         """Send the ended runs that the project lacks, and the tables. Returns how many runs."""
-        ended = {self._key(entry): entry for entry in results.entries if entry.status in _ENDED}
+        ended = {
+            self._key(entry): entry for entry in results.entries if entry.status not in UNFINISHED
+        }
         missing = [entry for key, entry in ended.items() if not self.to.has(key, _digest(entry))]
         for entry in missing:
             self.finish(entry, results.source_of(entry))
@@ -146,7 +149,9 @@ class Project:
 
 
 def _digest(entry: RunEntry) -> str:
-    return content_key([entry.status, {role: r.digest for role, r in entry.stages.items()}])
+    return content_key(
+        [_LAYOUT, entry.status, {role: r.digest for role, r in entry.stages.items()}]
+    )
 
 
 def _nested(settings: Mapping[str, object]) -> dict[str, Any]:

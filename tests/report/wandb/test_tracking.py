@@ -259,6 +259,16 @@ def test_the_dashboard_equals_the_report_after_changes_and_deletions(tmp_path, s
     assert len(server.deleted) == 2
 
 
+def test_runs_that_were_sent_in_an_earlier_layout_are_replaced(tmp_path, server, monkeypatch):
+    monkeypatch.setenv("WANDB_API_KEY", "0" * 40)
+    study = Study(tmp_path / "study", questions=2, types=False)
+    study.runs("kl", [50])
+    for layout in (1, 2):
+        monkeypatch.setattr("harness.report.wandb.project._LAYOUT", layout)
+        upload(study.results(), "qa", say=print)
+    assert [run["current"] for run in server.runs() if run.get("arm")] == [False, True]
+
+
 def test_a_run_that_a_later_command_resumes_has_each_step_once(tmp_path, server, monkeypatch):
     monkeypatch.setenv("WANDB_API_KEY", "0" * 40)
     monkeypatch.setenv("SM_TRAINING_ENV", "{}")
