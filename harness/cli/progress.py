@@ -152,7 +152,8 @@ class Display(StudyCallback):
         claimed = (stage for run in scheduler.running for stage in run.claimed)
         to_come = sum(count * work.flops for _, count, work in self._forecast.to_come())
         to_come -= self._done(stage for stage in claimed if stage.id not in scheduler.stored)
-        workers = slots if scheduler.searching else min(slots, len(scheduler.unfinished))
+        at_once = max(len(scheduler.unfinished), len(scheduler.seed_plan.growing))
+        workers = slots if scheduler.searching else min(slots, at_once)
         return max(to_come, 0) * self._worker_seconds / done / max(workers, 1)
 
     def _done(self, stages: Iterable[AnyStage]) -> float:
