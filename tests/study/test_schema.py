@@ -29,6 +29,5 @@ def test_the_published_schema_is_current_and_rejects_a_misspelling(cli):
 
 @pytest.mark.parametrize("file", sorted(ROOT.glob("results/*.yaml")), ids=lambda file: file.stem)
 def test_each_study_in_results_loads_and_has_the_arms_that_were_published(file):
-    arms = {arm.info.name for arm in load_study(file).arms}
-    if (folder := file.with_suffix("")).exists():
-        assert arms == set(pl.read_parquet(folder / "scores.parquet").filter(search=False)["arm"])
+    published = pl.read_parquet(file.with_suffix("") / "scores.parquet").filter(search=False)
+    assert set() < set(published["arm"]) <= {arm.info.name for arm in load_study(file).arms}
