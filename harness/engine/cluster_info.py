@@ -12,6 +12,7 @@ from harness.engine.gpu_survey import survey
 from harness.engine.private_ray import PrivateRay, private_ray
 from harness.engine.resources import (
     Node,
+    Share,
     check_resources,
     choose_share,
     host_memory,
@@ -57,10 +58,11 @@ class ClusterInfo:
 
     def start_ray(self, study: Study) -> AbstractContextManager[PrivateRay]:
         """With no more workers than the study can keep busy."""
-        asked, machine = study.design.resources, self.nodes[0]
-        workers = min(int(machine["CPU"]) // (asked.cpus or 1), study.runs, asked.parallel or 10**9)
+        asked = study.design.resources
+        fit = Share(asked.cpus or 1, 0).slots(self.nodes)
+        workers = min(fit, study.runs, asked.parallel or fit)
         preload = self.hardware.device == "cpu" and workers <= _MOST_PRELOADED
-        return private_ray(workers, int(machine["GPU"]), preload)
+        return private_ray(workers, int(self.nodes[0]["GPU"]), preload)
 
     def flop_rate(self, precision: str) -> float:
         """Of one GPU or core, as measured now."""
