@@ -86,7 +86,8 @@ def compare(
     if not isinstance(frame, pl.DataFrame):
         raise InputError(
             "compare takes a polars frame, such as "
-            'load_results(DIR).answers.filter(stage="adapted", split="ood_test").'
+            'load_results(DIR).answers.filter(stage="adapted", split="ood_test"). '
+            "For two arms of a study, there is also load_results(DIR).compare(A, B)."
         )
     if frame.is_empty():
         raise InputError("the frame has no rows. Check the values that it was filtered by.")
@@ -157,6 +158,10 @@ class Pair:
             notes.append(
                 "Hardly any score differs, but the questions are too few to show equivalence."
             )
+        if judgement.low is not None and judgement.high is not None:
+            # Student's t on two seeds can reach past any difference that scores can have.
+            low, high = max(judgement.low, -100.0), min(judgement.high, 100.0)
+            judgement = replace(judgement, low=low, high=high)
         return Comparison(
             **vars(judgement), a=self.a, b=self.b, seeds=seeds, only_a=only_a, only_b=only_b,
             questions=len(questions.frame), win_chance=float(wins.mean() + 1) / 2,

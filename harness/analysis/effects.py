@@ -9,9 +9,10 @@ from math import prod
 from typing import Literal
 
 from harness.analysis.comparison import Judgement, if_supported, judge
+from harness.analysis.corrections import Corrections
 from harness.analysis.estimate import estimate
 from harness.analysis.findings import Findings
-from harness.analysis.score_matrix import Unpaired, contrast
+from harness.analysis.score_matrix import ScoreMatrix, Unpaired, contrast
 from harness.store.entries import ArmInfo
 
 Kind = Literal["main effect", "interaction", "alone"]
@@ -28,27 +29,39 @@ class Effect:
     judgement: Judgement
 
 
+@dataclass(frozen=True)
+class _Contrast:
+    label: tuple[str, str, Kind]
+    differences: ScoreMatrix
+    first_arm: ScoreMatrix
+    corrections: Corrections
+
+
 def effects(findings: Findings) -> list[Effect]:
     """Every effect whose arms all have scores, corrected as one table."""
+    rows, margin = list(_contrasts(findings)), findings.manifest.margin
+    estimates = [(estimate(row.differences), row.corrections) for row in rows]
+    return [
+        Effect(
+            *row.label, found.seeds, if_supported(judged, row.differences, row.first_arm, margin)
+        )
+        for row, (found, _), judged in zip(rows, estimates, judge(estimates, margin), strict=True)
+    ]
+
+
+def _contrasts(findings: Findings) -> Iterator[_Contrast]:
     designs: dict[str, list[ArmInfo]] = defaultdict(list)
     for arm in findings.infos.values():
         designs[arm.base or arm.family].append(arm)
-    labels, estimates, matrices = [], [], []
     for design, arms in designs.items():
         for term, kind, weights in list(_factorial(arms)) or _one_at_a_time(arms):
             if set(weights) <= set(findings.arms):
                 with suppress(Unpaired):
                     findings.check_same_questions(weights)
-                    if findings.cancel_out(weights):
-                        continue
-                    terms = [(weight, findings.matrix(arm)) for arm, weight in weights.items()]
-                    found = estimate(differences := contrast(terms))
-                    matrices.append((differences, terms[0][1]))
-                    estimates.append((found, findings.corrections(weights)))
-                    labels.append((design, term, kind, found.seeds))
-    margin = findings.manifest.margin
-    rows = zip(labels, judge(estimates, margin), matrices, strict=True)
-    return [Effect(*label, if_supported(judged, *own, margin)) for label, judged, own in rows]
+                    if not findings.cancel_out(weights):
+                        terms = [(weight, findings.matrix(arm)) for arm, weight in weights.items()]
+                        label, corrections = (design, term, kind), findings.corrections(weights)
+                        yield _Contrast(label, contrast(terms), terms[0][1], corrections)
 
 
 def _factorial(arms: list[ArmInfo]) -> Iterator[Term]:

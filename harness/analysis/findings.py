@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,7 @@ from harness.analysis.corrections import Corrections
 from harness.analysis.disambiguate import file_hashes
 from harness.analysis.means import Means
 from harness.analysis.score_matrix import ORDER, Questions, ScoreMatrix, Unpaired, side_by_side
+from harness.errors import InputError
 from harness.store import roles
 from harness.store.entries import RunEntry
 from harness.store.history import History
@@ -81,6 +83,19 @@ class Findings(Means):
             else self.grid_points(b),
         )
         return Pair(a, b, *scores, corrections)
+
+    def having(self, *names: str) -> Self:
+        """Itself, or its folds if the names are those of folds."""
+        pooled, folds = ({*means.runs, *means.families} for means in (self, self.by_fold))
+        return self.by_fold if not pooled.issuperset(names) and folds.intersection(names) else self
+
+    def compare(self, a: str, b: str) -> Comparison:
+        """One pair, corrected only for its grids and its earlier looks."""
+        try:
+            pair = self.pair(self.resolve(a), self.resolve(b))
+        except Unpaired as error:
+            raise InputError(f"cannot compare {a} with {b}: {error}") from None
+        return compare_pairs([pair], self.manifest.margin)[0]
 
     def grid_points(self, arm: str) -> int:
         return len(self.families[self.infos[arm].family]) * self._chosen_among[arm]

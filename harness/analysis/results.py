@@ -10,10 +10,12 @@ from typing import Any
 
 import polars as pl
 
+from harness.analysis.comparison import Comparison
 from harness.analysis.corrections import HISTORY_COLUMNS
 from harness.analysis.disambiguate import disambiguate
 from harness.analysis.merging import merge
 from harness.analysis.sources import Source
+from harness.errors import InputError
 from harness.settings import SPLITS
 from harness.store import roles
 from harness.store.entries import SCORED, UNFINISHED, Manifest, RunEntry, TrialEntry
@@ -67,6 +69,18 @@ class Results:
             key=lambda e: (order.get(e.arm, len(order)), e.family, e.trial or 0, e.seed),
         )
         self.trial_entries = sorted(self.trial_entries, key=lambda t: (t.family, t.trial))
+
+    def compare(
+        self, a: str, b: str, stage: str | None = None, split: str | None = None
+    ) -> Comparison:
+        """Arm `a` minus arm `b`, as `harness compare` judges it."""
+        from harness.analysis.findings import SAME_RUNS, Findings
+
+        findings = Findings(self, stage, split).having(a, b)
+        found = findings.compare(a, b)
+        if findings.are_same_runs(found.a, found.b):
+            raise InputError(f"{a} is not compared with {b}: {SAME_RUNS}")
+        return found
 
     @cached_property
     def unfinished(self) -> set[str]:

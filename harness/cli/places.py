@@ -6,11 +6,11 @@ from pathlib import Path
 
 from harness.errors import InputError
 from harness.settings import DEFAULT_STORE
-from harness.store.ledger import Ledger
+from harness.store.ledger import MANIFEST, PROGRESS, Ledger
 from harness.store.store import Store
 
 _WRITTEN = (
-    *("study.json", "progress.json", "report.md", "report.html"),
+    *(MANIFEST, PROGRESS, "report.md", "report.html"),
     *("runs.parquet", "scores.parquet", "tables", "plots"),
 )
 

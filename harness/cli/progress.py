@@ -36,6 +36,8 @@ class Display(StudyCallback):
         self._stalled: set[ScheduledRun] = set()
         self._flops_done: dict[str, float] = {}
         """By stage id."""
+        self._flops_resumed: dict[str, float] = {}
+        """What earlier commands did of that, which says nothing of the pace."""
         self._worker_seconds = 0.0
         self._refreshed = self._logged = time.monotonic()
         self._left: float | None = None
@@ -73,7 +75,11 @@ class Display(StudyCallback):
         for stage in run.claimed:
             if tokens := event.tokens.get(stage.id):
                 work = self._forecast.work(stage)
-                self._flops_done[stage.id] = work.flops * min(tokens / (work.tokens or 1), 1)
+                self._flops_done[stage.id], resumed = (
+                    work.flops * min(count / (work.tokens or 1), 1)
+                    for count in (tokens, event.resumed.get(stage.id, 0))
+                )
+                self._flops_resumed.setdefault(stage.id, resumed)
         for role, (step, metric, value) in event.rows:
             if metric == "qa":
                 self._steps[run] = role, step, value
@@ -147,7 +153,8 @@ class Display(StudyCallback):
     def _seconds_left(self, slots: int) -> float | None:
         """At one worker's pace so far, since the others may have been waiting for its stage."""
         scheduler = self._scheduler
-        if self._stalled or not (done := sum(self._flops_done.values())):
+        done = sum(self._flops_done.values()) - sum(self._flops_resumed.values())
+        if self._stalled or done <= 0:
             return None
         claimed = (stage for run in scheduler.running for stage in run.claimed)
         to_come = sum(count * work.flops for _, count, work in self._forecast.to_come())

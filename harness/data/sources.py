@@ -11,6 +11,7 @@ from harness.data.suites import SUITES, suite_folder
 from harness.errors import InputError, unknown
 from harness.notes import note
 from harness.settings import SPLITS
+from harness.store.ledger import LINES
 
 COURSE_FOLDERS = {
     "id_train": "indomain_train",
@@ -74,7 +75,7 @@ def is_suite(name: str, base: Path) -> bool:
         return False
     folder = base / name
     has_files = any(_EXTENSIONS.search(file.name) for file in folder.glob("*"))
-    if split_folders(folder) or (has_files and not (folder / "ledger.jsonl").exists()):
+    if split_folders(folder) or (has_files and not (folder / LINES).exists()):
         raise InputError(
             f"{name!r} is both a built-in suite and the folder {folder.resolve()}. Write ./{name} "
             "for the folder, or rename the folder to use the suite."

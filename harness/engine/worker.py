@@ -52,6 +52,8 @@ class ProgressEvent:
     role: str = ""
     tokens: dict[str, int] = field(default_factory=dict)
     """By stage id, how far each has come."""
+    resumed: dict[str, int] = field(default_factory=dict)
+    """The part of that which a checkpoint held."""
     stored: list[str] = field(default_factory=list)
     """The ids of the stages that were stored since the last event."""
     rows: list[tuple[str, CurveRow]] = field(default_factory=list)
@@ -87,6 +89,11 @@ class _Reporter(RunCallback):
 
     def show(self, rows: list[CurveRow]) -> None:
         self.event.rows += [(self.event.role, row) for row in rows]
+
+    def resume(self, tokens: int) -> None:
+        event = self.event
+        event.resumed[event.stage] = tokens
+        event.tokens[event.stage] = event.tokens.get(event.stage, 0) + tokens
 
     def tick(self, tokens: int = 0) -> None:
         event = self.event

@@ -19,7 +19,7 @@ from harness.report.table import to_csv, to_markdown
 from harness.report.vega import SIGNATURE, draw
 from harness.report.wording import SYNTHETIC
 from harness.store.files import replacing, write_text
-from harness.store.ledger import PUBLISHED, Ledger
+from harness.store.ledger import LINES, MANIFEST, PUBLISHED, Ledger
 
 _FORMATS = ".md", ".csv", ".tex"
 _METHODS_HEADER = "% Written by robustqa-harness, and again with each report unless this line goes."
@@ -32,7 +32,7 @@ def write_report(results: Results) -> Summary:
 
 def publish(results: Results, target: Path) -> Summary:
     """Write a copy that is fit to commit: no text from the data, and no local paths."""
-    if (target / "study.json").exists():
+    if (target / MANIFEST).exists():
         raise InputError(f"{target} is a study's output folder. Publish to a folder of its own.")
     if not Ledger(target).published and any((target / PUBLISHED).glob("*")):
         raise InputError(f"{target / PUBLISHED} is not from a report. Choose another folder.")
@@ -49,9 +49,7 @@ def _write(results: Results, quote_data: bool) -> Summary:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file, and a report needs a folder.")
     document = compose(findings := Findings(results), quote_data)
-    if not (folder / "ledger.jsonl").exists() and (
-        own := next(_users_files(document, folder), None)
-    ):
+    if not (folder / LINES).exists() and (own := next(_users_files(document, folder), None)):
         raise InputError(
             f"{own} is not from a report, and would be overwritten. Choose another folder."
         )

@@ -9,7 +9,7 @@ from harness.analysis.sweeps import followers
 from harness.report import wording
 from harness.report.arm_table import shared_settings
 from harness.report.wording import count, listing
-from harness.store.entries import ArmInfo
+from harness.store.entries import UNFINISHED, ArmInfo
 from harness.store.history import FIRST_SEEDS
 from harness.store.labels import value_text
 
@@ -128,7 +128,8 @@ def _test(findings: Findings) -> Iterator[str]:
 
 def _compute(findings: Findings) -> str:
     """A stage that several runs share counts once."""
-    runs = [run for run in findings.results.entries if not run.is_outside]
+    ended = (run for run in findings.results.entries if run.status not in UNFINISHED)
+    runs = [run for run in ended if not run.is_outside]
     stages = {r.key: r.seconds for run in runs for r in run.stages.values()}
     if not runs or not (device := findings.manifest.hardware.get("name")):
         return ""

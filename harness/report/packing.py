@@ -16,7 +16,7 @@ from harness.settings import SCORED_SPLITS, SPLITS
 from harness.store import roles
 from harness.store.entries import SCORED, RunEntry
 from harness.store.files import replacing, write_text
-from harness.store.ledger import JOURNAL, as_lines
+from harness.store.ledger import JOURNAL, LINES, MANIFEST, as_lines
 from harness.store.metadata import Metadata
 
 Part = tuple[roles.Role[Metadata], str, str | None]
@@ -40,12 +40,12 @@ def pack(results: Results, folder: Path, journal: bytes | None) -> None:
             table.write_parquet(draft, compression_level=19, statistics=False)
     if ensembles:
         write_text(folder / ENSEMBLES, json.dumps(ensembles))
-    packed = {"ledger.jsonl": as_lines([*results.entries, *results.trial_entries]).encode()}
+    packed = {LINES: as_lines([*results.entries, *results.trial_entries]).encode()}
     for name, content in (packed | ({JOURNAL: journal} if journal else {})).items():
         with replacing(folder / f"{name}.xz") as draft:
             draft.write_bytes(lzma.compress(content))
     manifest = results.manifest.model_copy(update={"store": "", "wandb": None})
-    write_text(folder / "study.json", manifest.model_dump_json(indent=2))
+    write_text(folder / MANIFEST, manifest.model_dump_json(indent=2))
 
 
 def _parts(entry: RunEntry) -> Iterator[Part]:

@@ -2,11 +2,9 @@
 
 from collections import defaultdict
 
-from harness.analysis.comparison import Comparison, compare_pairs
+from harness.analysis.comparison import Comparison
 from harness.analysis.findings import SAME_RUNS, Findings
 from harness.analysis.results import Results
-from harness.analysis.score_matrix import Unpaired
-from harness.errors import InputError
 from harness.report import wording
 from harness.report.table import formatted, one_line
 from harness.report.wording import count, listing
@@ -16,20 +14,9 @@ from harness.store.entries import STAGE_NAMES
 def describe(
     results: Results, a: str, b: str, stage: str | None = None, split: str | None = None
 ) -> str:
-    """One comparison, corrected only for its grids and its earlier looks."""
-    findings = Findings(results, stage, split)
-    if not {a, b} <= {*findings.runs, *findings.families} and {a, b} & {
-        *findings.by_fold.runs,
-        *findings.by_fold.families,
-    }:
-        findings = findings.by_fold
-    manifest = results.manifest
-    arms = {name: findings.resolve(name) for name in (a, b)}
-    try:
-        (found,) = compare_pairs([findings.pair(arms[a], arms[b])], manifest.margin)
-    except Unpaired as error:
-        raise InputError(f"cannot compare {a} with {b}: {error}") from None
-
+    findings, manifest = Findings(results, stage, split).having(a, b), results.manifest
+    found = findings.compare(a, b)
+    arms = {a: found.a, b: found.b}
     if findings.are_same_runs(arms[a], arms[b]):
         return one_line(f"{a} is not compared with {b}: {SAME_RUNS}")
 

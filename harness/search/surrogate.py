@@ -78,7 +78,7 @@ class Surrogate:
     def quality(self, points: Floats) -> Floats:
         """The score to expect over fresh seeds."""
         gaps = self._squared_distances(points, self._points)
-        standard = self._variances[0] * _matern(gaps)[0] @ self._weights
+        standard = self._kernel(gaps) @ self._weights
         return np.asarray(self._centre + self._scale * standard - self._collapses(gaps))
 
     def gains(self, points: Floats, pending: Floats) -> Floats:
@@ -88,9 +88,10 @@ class Surrogate:
         that has been run before only if a repeat could change the winner.
         """
         count, every = len(points), np.vstack([points, pending])
-        cross, noise = self._kernel(self._points, every), self._variances[2:].sum()
+        cross = self._kernel(self._squared_distances(self._points, every))
+        noise = self._variances[2:].sum()
         known = scipy.linalg.solve_triangular(self._factor, cross, lower=True)
-        covariance = self._kernel(every, every) - known.T @ known
+        covariance = self._kernel(self._squared_distances(every, every)) - known.T @ known
         for row in range(count, len(every)):  # Runs under way will have told their part.
             covariance -= np.outer(covariance[row], covariance[row]) / (
                 covariance[row, row] + noise
@@ -143,8 +144,8 @@ class Surrogate:
         by_length = gaps * steepness * (variances[0] + variances[2] * self._same_seed)
         return terms.sum(axis=0), np.concatenate([terms, by_length])
 
-    def _kernel(self, a: Floats, b: Floats) -> Floats:
-        return np.asarray(self._variances[0] * _matern(self._squared_distances(a, b))[0])
+    def _kernel(self, squared_distances: Floats) -> Floats:
+        return np.asarray(self._variances[0] * _matern(squared_distances)[0])
 
     def _squared_distances(self, a: Floats, b: Floats) -> Floats:
         """[a, b], in length scales."""

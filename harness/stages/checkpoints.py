@@ -62,7 +62,8 @@ def fit(context: RunContext, trainer: Trainer, folder: Path) -> TrainingMetadata
     history, shown = trainer.history, 0
     try:
         windows_seen = history.step * trainer.train.batch_size
-        callback.tick(int(windows_seen * trainer.setup.windows.lengths.mean()))
+        callback.resume(int(windows_seen * trainer.setup.windows.lengths.mean()))
+        callback.tick()
         for batch in trainer.run():
             callback.show(history.curve[shown:])
             shown = len(history.curve)

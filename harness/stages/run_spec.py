@@ -340,6 +340,9 @@ class RunCallback:
     def end(self, stage_id: str) -> None:
         pass
 
+    def resume(self, tokens: int) -> None:
+        """The stage goes on from a checkpoint that had come this far."""
+
     def tick(self, tokens: int = 0) -> None:
         pass
 

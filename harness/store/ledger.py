@@ -28,6 +28,7 @@ from harness.store.entries import Entry, Manifest, Progress, RunEntry, TrialEntr
 from harness.store.files import write_text
 from harness.store.records import FORMAT, content_key
 
+MANIFEST, LINES, PROGRESS = "study.json", "ledger.jsonl", "progress.json"
 PUBLISHED, JOURNAL = "published", "search.journal"
 _ENTRY: TypeAdapter[Entry] = TypeAdapter(Annotated[Entry, Field(discriminator="entry")])
 
@@ -48,25 +49,25 @@ def _read(path: Path) -> bytes | None:
 class Ledger:
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder)
-        self._lines = self.folder / "ledger.jsonl"
+        self._lines = self.folder / LINES
 
     @property
     def published(self) -> Path | None:
         """The folder of its published rows, if it is a published copy or began as one."""
         folder = self.folder / PUBLISHED
-        return folder if (folder / "study.json").exists() else None
+        return folder if (folder / MANIFEST).exists() else None
 
     @property
     def is_published(self) -> bool:
         """It is a published copy, in which no command has run."""
-        return bool(self.published) and not (self.folder / "study.json").exists()
+        return bool(self.published) and not (self.folder / MANIFEST).exists()
 
     @property
     def files(self) -> tuple[Path, Path]:
         """Those of its manifest and its entries."""
         folder = self.folder / PUBLISHED if self.is_published else self.folder
-        packed = folder / "ledger.jsonl.xz"
-        return folder / "study.json", packed if packed.exists() else self._lines
+        packed = folder / f"{LINES}.xz"
+        return folder / MANIFEST, packed if packed.exists() else self._lines
 
     def manifest(self) -> Manifest:
         path, _ = self.files
@@ -113,7 +114,7 @@ class Ledger:
         self.write_manifest(manifest)
 
     def write_manifest(self, manifest: Manifest) -> None:
-        write_text(self.folder / "study.json", manifest.model_dump_json(indent=2))
+        write_text(self.folder / MANIFEST, manifest.model_dump_json(indent=2))
 
     def append(self, entry: Entry) -> None:
         with self._lines.open("a", encoding="utf-8") as stream:
@@ -132,7 +133,7 @@ class Ledger:
         return self.folder / "logs" / f"{name}-seed{seed}.log"
 
     def show_progress(self, progress: Progress) -> None:
-        write_text(self.folder / "progress.json", progress.model_dump_json())
+        write_text(self.folder / PROGRESS, progress.model_dump_json())
 
     def progress(self) -> Progress | None:
         """What the command that holds this folder is doing, or None if none does."""
@@ -144,7 +145,7 @@ class Ledger:
         except FileNotFoundError:
             return None
         except BlockingIOError:
-            path = self.folder / "progress.json"
+            path = self.folder / PROGRESS
             return Progress.model_validate_json(path.read_bytes()) if path.exists() else Progress()
 
     @contextmanager
@@ -162,4 +163,4 @@ class Ledger:
             try:
                 yield
             finally:
-                (self.folder / "progress.json").unlink(missing_ok=True)
+                (self.folder / PROGRESS).unlink(missing_ok=True)

@@ -33,7 +33,9 @@ def by_seed(scores, questions=4):
 
 def assert_equals_t_test(found, expected):
     assert found.p_value == pytest.approx(expected.pvalue, rel=1e-6)
-    assert (found.low, found.high) == pytest.approx(tuple(expected.confidence_interval(0.96)))
+    assert (found.low, found.high) == pytest.approx(
+        tuple(np.clip(expected.confidence_interval(0.96), -100, 100))
+    )
 
 
 def test_with_only_seed_noise_it_is_the_paired_t_test_over_seeds():
@@ -42,6 +44,11 @@ def test_with_only_seed_noise_it_is_the_paired_t_test_over_seeds():
     assert found.difference == pytest.approx(2)
     assert found.seed_share == pytest.approx(1)
     assert_equals_t_test(found, stats.ttest_rel(a, b))
+
+
+def test_an_interval_ends_where_differences_in_f1_do():
+    found = harness.compare(frame(a=by_seed([90, 10]), b=by_seed([50, 50])), "a", "b")
+    assert (found.low, found.high, found.verdict) == (-100, 100, "undecided")
 
 
 def test_with_only_question_noise_it_is_the_paired_t_test_over_questions():

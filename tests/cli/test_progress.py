@@ -56,6 +56,26 @@ def test_workers_that_wait_for_now_count_in_the_time_left(watched):
     assert left_at(10, slots=2) == pytest.approx(20)
 
 
+def test_a_checkpoints_work_is_done_but_does_not_set_the_pace(watched):
+    scheduler, left_at = watched(seeds=2)
+    run = scheduler.take(slots=1)
+    event = all_of(scheduler, run.claimed)
+    event.resumed = {stage: tokens * 0.75 for stage, tokens in event.tokens.items()}
+    scheduler.hear(run, event)
+    # A quarter of a run took 10 s, and a whole one is left.
+    assert left_at(10, slots=1) == pytest.approx(40)
+
+
+def test_workers_that_wait_for_a_look_count_in_the_time_left(watched, toy_study, tmp_path):
+    study = {"seeds": {"max": 5}, "arms": {"a": {}, "b": {"train": {"lr": 1e-4}}}}
+    LocalStudy(toy_study(**study), tmp_path).run(at_most=5)
+    scheduler, left_at = watched(**study)
+    run = scheduler.take(slots=2)
+    scheduler.hear(run, all_of(scheduler, run.claimed))
+    # The last run before the look took 10 s, and two workers will share up to four more.
+    assert left_at(10, slots=2) == pytest.approx(20)
+
+
 def test_a_shared_stage_sets_the_pace_and_counts_once(
     watched, own_data, types_in_trec_only, tmp_path
 ):

@@ -53,6 +53,10 @@ def test_folds_are_averaged_within_each_seed_and_choose_their_own_points(finishe
     assert {*tested["fold"], "mean"} <= {*table.columns}
     assert table["mean"].to_list() == pytest.approx([means["baseline"], means["adversarial"]])
     assert Findings(results).pair("adversarial", "baseline").corrections.points == 2**3
+    assert results.compare("adversarial", "baseline").difference == pytest.approx(row["Δ F1"])
+    one_fold = results.compare("adversarial[holdout=forum]", "baseline[holdout=forum]")
+    forum = dict(tested.filter(fold="forum").group_by("stem").agg(pl.mean("f1")).rows())
+    assert one_fold.difference == pytest.approx(forum["adversarial"] - forum["baseline"])
     assert "on the held-out domain" in cli("compare", "runs/toy", "adversarial", "baseline")
 
 

@@ -8,7 +8,7 @@ from harness.analysis.findings import Findings
 from harness.errors import InputError
 from harness.report import tables
 from harness.report.document import compose
-from harness.report.methods_text import setup
+from harness.report.methods_text import paragraph, setup
 from harness.report.summary import summarise
 from harness.report.table import to_csv
 from harness.report.terminal import print_summary
@@ -124,6 +124,17 @@ def test_describe_takes_a_grids_best_point_and_says_so(tmp_path):
         "kl[x=1] is better than base: +4.00 F1 (95% interval +1.99 to +6.01, p = 0.013)."
     )
     assert "−40.00 F1" in describe(results, "kl[x=2]", "base", split="ood_val")
+    found = results.compare("kl", "base")
+    assert (found.a, found.low) == ("kl[x=1]", pytest.approx(1.99, abs=0.005))
+    assert results.compare("kl[x=2]", "base", split="ood_val").difference == pytest.approx(-40)
+    with pytest.raises(InputError, match="the same runs"):
+        results.compare("base", "base")
+
+
+def test_the_methods_paragraph_counts_no_run_that_is_still_to_come(tmp_path):
+    study = Study(tmp_path).runs("base", [50, 51]).runs("late", [None] * 3, status="pending")
+    (results := study.results()).manifest.hardware["name"] = "a toy"
+    assert "In all, 2 runs took" in paragraph(Findings(results))
 
 
 @pytest.mark.parametrize(
