@@ -180,18 +180,19 @@ def compare_pairs(pairs: Sequence[Pair], margin: float) -> list[Comparison]:
 def if_supported(
     judged: Judgement, differences: ScoreMatrix, scores: ScoreMatrix, margin: float
 ) -> Judgement:
-    """Withholds "equivalent" where hardly a score differs, since the variance then says little.
+    """Neither gives nor promises "equivalent" where hardly a score differs, since the variance
+    then says little.
 
     Among n questions, a kind that makes up 3 / n of all can go unseen, and the arms might differ
     on it by the range of one arm's `scores`.
     """
-    if judged.verdict != "equivalent":
+    if judged.verdict != "equivalent" and not judged.more_seeds:
         return judged
     score_range = (np.nanmax(scores.values, axis=1) - np.nanmin(scores.values, axis=1)).max()
     differing = (differences.values != 0).any(axis=0)
     if 3 / len(differing) * score_range < margin or differing.sum() >= _FEWEST_DIFFERING:
         return judged
-    return replace(judged, verdict="undecided")
+    return replace(judged, verdict="undecided", more_seeds=None, would_settle=False)
 
 
 def judge(differences: Sequence[tuple[Estimate, Corrections]], margin: float) -> list[Judgement]:

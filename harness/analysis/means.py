@@ -192,7 +192,7 @@ class Means:
         if name not in self.runs and name not in self.families:
             if own := {info.family: None for info in self.infos.values() if info.stem == name}:
                 raise InputError(f"{name} has several conditions. Name one: {', '.join(own)}.")
-            raise unknown("arm", name, {*self.runs, *self.families})
+            raise unknown("arm", name, {*self.runs, *self.families, *self.by_fold.runs})
         arm = name if name in self.runs else self.chosen.get(name)
         if arm is None and name in self.best_points:
             raise InputError(

@@ -23,13 +23,13 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """Count questions, repaired spans and leaks between splits."""
-    from harness.cli.data_check import check, print_counts, totals
+    from harness.cli.data_check import check, print_counts
 
-    splits, languages = check(path, unanswerable)
+    found = check(path, unanswerable)
     if as_json:
-        print(json.dumps({**totals(splits), "splits": splits, "languages": languages}))
+        print(json.dumps(found.totals | vars(found)))
     else:
-        print_counts(splits, languages)
+        print_counts(found)
 
 
 @data_app.command()

@@ -1,7 +1,9 @@
 """`harness data check`: what a file, a folder or a suite holds, counted with no model."""
 
 import re
+from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +23,7 @@ Splits = dict[str, dict[str, Counts]]
 
 _PIECES = re.compile(rf"[^\W{UNSPACED}]+|\S")
 """Words and marks. A tokenizer makes at least one token of each."""
+_NAMED = 10
 _LEGEND = {
     "repaired": "the offset missed its text, which was found nearby.",
     "no_span": "the answer has no sure place in its context, or is whole in no window of the "
@@ -31,12 +34,24 @@ _LEGEND = {
 }
 
 
-def check(path: str, unanswerable: bool = False) -> tuple[Splits, dict[str, str]]:
-    """The counts, and the language of each domain that is not English."""
+@dataclass(frozen=True)
+class Checked:
+    splits: Splits = field(default_factory=dict)
+    languages: dict[str, str] = field(default_factory=dict)
+    """Of each domain that is not English."""
+    unplaced: list[dict[str, str]] = field(default_factory=list)
+    """The questions whose answers have no sure place in their contexts."""
+
+    @property
+    def totals(self) -> Counts:
+        rows = [counts for domains in self.splits.values() for counts in domains.values()]
+        return {name: sum(row[name] for row in rows) for name in rows[0]}
+
+
+def check(path: str, unanswerable: bool = False) -> Checked:
     has_splits = is_suite(path, Path()) or split_folders(Path(path))
     sources = split_sources(path, Path()) if has_splits else {"all": sources_of(path, Path())}
-    splits: Splits = {}
-    languages: dict[str, str] = {}
+    found = Checked()
     with ExitStack() as scope:
         read = {
             split: scope.enter_context(opened(files, unanswerable=unanswerable))
@@ -48,28 +63,26 @@ def check(path: str, unanswerable: bool = False) -> tuple[Splits, dict[str, str]
             leaks = questions.count_by_domain(
                 questions.leaked(read[s][0] for s in before if s in read)
             )
-            splits[split] = {
+            found.splits[split] = {
                 name: counts.model_dump(exclude={"sources", "language"})
                 | {"no_span": counts.no_span + unwindowed[name]}
                 | {"too_long": too_long[name], "leaks": leaks[name]}
                 for name, counts in domains.items()
             }
-            languages |= {d: c.language for d, c in domains.items() if c.language != ENGLISH}
-    return splits, languages
+            found.languages.update(
+                (name, own.language) for name, own in domains.items() if own.language != ENGLISH
+            )
+            found.unplaced.extend(_unplaced(questions, split))
+    return found
 
 
-def totals(splits: Splits) -> Counts:
-    rows = [counts for domains in splits.values() for counts in domains.values()]
-    return {name: sum(row[name] for row in rows) for name in rows[0]}
-
-
-def print_counts(splits: Splits, languages: dict[str, str]) -> None:
-    unanswerable = ["unanswerable"] if totals(splits)["unanswerable"] else []
+def print_counts(found: Checked) -> None:
+    unanswerable = ["unanswerable"] if found.totals["unanswerable"] else []
     names = ("questions", "passages", "labelled", *unanswerable, *_LEGEND)
     columns = [Column(name, justify="right", overflow="fold") for name in names]
     places = Column("split", no_wrap=True), Column("domain", overflow="fold")
     table = Table(*places, *columns, box=None, padding=(0, 1, 0, 0), pad_edge=False)
-    for split, domains in splits.items():
+    for split, domains in found.splits.items():
         for domain, row in domains.items():
             cells = {name: f"{row[name]:,}" for name in names}
             if row["too_long"]:
@@ -78,8 +91,20 @@ def print_counts(splits: Splits, languages: dict[str, str]) -> None:
     console().print(table)
     for name, meaning in _LEGEND.items():
         say(f"{name}: {meaning}")
-    if languages:
-        say(scoring_rules(languages))
+    if found.languages:
+        say(scoring_rules(found.languages))
+    for q in found.unplaced[:_NAMED]:
+        place = q["domain"] if q["split"] == "all" else f"{q['split']}/{q['domain']}"
+        say(f"No span in {place}: {q['answer']!r}, for {q['question']!r} (id {q['id']!r}).")
+    if rest := found.unplaced[_NAMED:]:
+        say(f"--json lists those and {len(rest):,} more.")
+
+
+def _unplaced(questions: Questions, split: str) -> Iterator[dict[str, str]]:
+    spanless = questions.table.filter(questions.numbers("answer_start") < 0)
+    for row in spanless.select(["domain", "id", "question", "answers"]).to_pylist():
+        if any(answers := row.pop("answers")):
+            yield {"split": split, **row, "answer": answers[0]}
 
 
 def _long_answers(questions: Questions) -> tuple[Ints, Ints]:

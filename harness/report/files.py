@@ -17,7 +17,8 @@ from harness.report.packing import pack
 from harness.report.summary import summarise
 from harness.report.table import to_csv, to_markdown
 from harness.report.vega import SIGNATURE, draw
-from harness.report.wording import SYNTHETIC
+from harness.report.wording import SYNTHETIC, count, listing
+from harness.store.entries import SCORED
 from harness.store.files import replacing, write_text
 from harness.store.ledger import LINES, MANIFEST, PUBLISHED, Ledger
 
@@ -37,11 +38,26 @@ def publish(results: Results, target: Path) -> Summary:
     if not Ledger(target).published and any((target / PUBLISHED).glob("*")):
         raise InputError(f"{target / PUBLISHED} is not from a report. Choose another folder.")
     copy = replace(anonymous(results), folder=target)
+    if lost := _published_only(copy):
+        raise InputError(
+            f"{target} has {count(len(lost), 'finished run')} that {results.folder} lacks "
+            f"({listing(lost)}). To keep them, go on from a copy of {target}. To drop them, "
+            f"delete {target / PUBLISHED} first."
+        )
     summary = _write(copy, quote_data=False)
     # A search over paths would leave them in its journal.
     is_clean = [t.params for t in copy.trial_entries] == [t.params for t in results.trial_entries]
     pack(copy, target / PUBLISHED, Ledger(results.folder).journal() if is_clean else None)
     return summary
+
+
+def _published_only(results: Results) -> list[str]:
+    """The runs in its folder that it has neither renamed nor trained again."""
+    published, _ = Ledger(results.folder / PUBLISHED).entries()
+    own = [run for run in results.entries if run.status in SCORED]
+    names, identities = {run.run for run in own}, {(run.config, run.seed) for run in own}
+    finished = (run for run in published if run.status in SCORED and run.trial is None)
+    return [r.run for r in finished if r.run not in names and (r.config, r.seed) not in identities]
 
 
 def _write(results: Results, quote_data: bool) -> Summary:

@@ -13,6 +13,7 @@ from harness.store.entries import UNFINISHED, ArmInfo
 from harness.store.history import FIRST_SEEDS
 from harness.store.labels import value_text
 
+_ADAPTATIONS = {"finetune": "fine-tune", "head": "adapt the span head of"}
 _OTHER_TESTS = {
     "unpaired": "the seeds differ, so only questions are paired",
     "constant": "one side is a single fixed model, which is set against every seed of the other",
@@ -41,6 +42,7 @@ def _runs(findings: Findings) -> Iterator[str]:
     if models := sorted({str(findings.setting(arm, "model")) for arm in trained}):
         lengths = sorted({_length(findings, arm) for arm in trained})
         yield f"We start from {listing(models)}, and train for {' or '.join(lengths)}."
+        yield from _recipe(findings, trained)
     if outside := [findings.shown(arm) for arm in findings.arms if arm not in trained]:
         yield f"We score given predictions of {listing(outside)}."
     shots = {findings.setting(arm, "adapt.shots") for arm in trained}
@@ -66,6 +68,31 @@ def _runs(findings: Findings) -> Iterator[str]:
     diverged = sum(run.status == "diverged" for runs in findings.runs.values() for run in runs)
     if failed or diverged:
         yield f"Searches aside, {diverged} runs diverged (counted) and {failed} failed (left out)."
+
+
+def _recipe(findings: Findings, arms: list[str]) -> Iterator[str]:
+    """The settings that a reader would ask for. A grid's or a search's are told with it."""
+
+    def agreed(name: str, among: list[str]) -> str | None:
+        values = {value_text(findings.setting(arm, name)) for arm in among}
+        return values.pop() if len(values) == 1 and findings.setting(among[0], name) else None
+
+    stepping = [arm for arm in arms if findings.setting(arm, "train.max_steps") != 0]
+    if (lr := agreed("train.lr", stepping)) and (size := agreed("train.batch_size", stepping)):
+        yield f"The learning rate is {lr}, and a batch has {size} windows."
+    for arm in arms:
+        info, settings = findings.infos[arm], findings.runs[arm][0].settings
+        weights = [name for name in settings if name.startswith("lambda_")]
+        if weights and findings.grid_points(arm) == 1 and not (info.searched or info.condition):
+            values = (f"{findings.shown(name)} = {value_text(settings[name])}" for name in weights)
+            yield f"For {findings.shown(arm)}, {listing(values)}."
+    for kind, what in _ADAPTATIONS.items():
+        if own := [arm for arm in arms if findings.setting(arm, "adapt.kind") == kind]:
+            names = dict.fromkeys(findings.shown(findings.infos[arm].stem) for arm in own)
+            who = "each model" if own == arms else listing(names)
+            epochs = kind == "finetune" and agreed("adapt.epochs", own)
+            length = f", for {epochs} epoch{'s' * (float(epochs) != 1)}" if epochs else ""
+            yield f"We then {what} {who} on the new domains' training questions{length}."
 
 
 def _length(findings: Findings, arm: str) -> str:
@@ -98,7 +125,8 @@ def _budgets(findings: Findings) -> Iterator[str]:
 
 def _test(findings: Findings) -> Iterator[str]:
     domains = count(len(findings.domains), "domain")
-    yield f"We report {wording.measure(findings)}, as a mean over {domains}."
+    mean = f", as a mean over {domains}" * (len(findings.domains) > 1)
+    yield f"We report {wording.measure(findings)}{mean}."
     if not (found := list(findings.comparisons.values())):
         return
     allowances = ["the repeated looks"] * bool(

@@ -18,7 +18,7 @@ from harness.settings import SPLITS
 from harness.store.entries import STAGE_NAMES
 
 SPREAD = "Mean ± standard deviation over n seeds."
-BOLD = "Bold: not shown to be worse than the best."
+BOLD = "Bold: not shown to be worse than the best, unless that is every arm."
 INTERVALS = "Intervals count seeds and questions. Verdicts are corrected over the table (Holm)."
 MORE_SEEDS = (
     "More seeds: about how many would settle it, or with a +, only narrow it; cannot: the "

@@ -42,8 +42,11 @@ def describe(
             f"By a rough estimate, seeds cause {found.seed_share:.0%} of the variance, and the "
             f"sample of questions {1 - found.seed_share:.0%}."
         )
-    if found.verdict != "undecided" and len(findings.arms) > 2:
-        lines.append("This pair is judged alone, so the report's corrected table asks for more.")
+    if (found.verdict != "undecided" or found.more_seeds) and len(findings.arms) > 2:
+        lines.append(
+            "This pair is judged alone. The report corrects for all of its comparisons, and so "
+            "asks for more."
+        )
     lines += found.notes
     for arm in arms.values():
         statuses = [entry.status for entry in findings.runs[arm]]
@@ -68,9 +71,8 @@ def sentence(found: Comparison, margin: float) -> str:
     if found.low is None or found.high is None or found.p_holm is None:
         return f"{said}."
     p = f"p {'= ' * (found.p_holm >= 0.001)}{wording.p_text(found.p_holm)}".replace("<", "< ")
-    said += (
-        f" (95% interval {formatted(found.low, '+.2f')} to {formatted(found.high, '+.2f')}, {p})."
-    )
+    low, high = (formatted(bound, "+.2f") for bound in (found.low, found.high))
+    said += f" (95% interval {low} to {high}, corrected {p})."
     if found.verdict != "undecided" or not found.finished:
         return said
     if found.more_seeds is None:
@@ -106,6 +108,8 @@ def answer(findings: Findings) -> tuple[str, list[str]]:
             "No searched setting was seen to matter beyond noise in "
             f"{listing(map(findings.shown, flat))}, so other values may do as well as the winner's."
         )
+    if not found and findings.results.unfinished:
+        return f"Runs are still to come, so no arm is compared with {reference} yet.", apart
     if not found:
         return f"There is no arm to compare with {reference}.", apart
 

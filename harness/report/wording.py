@@ -37,8 +37,12 @@ def listing(names: Iterable[str], most: int = 6) -> str:
 def measure(findings: Findings, stage: str | None = None, metric: str = "f1") -> str:
     """Nothing says whether outside predictions were adapted."""
     when = "" if findings.is_outside else f"{STAGE_NAMES[stage or findings.stage]} "
-    where = findings.split if findings.by_fold is findings else "the held-out domain"
-    return f"{when}{metric.upper()} on {where if findings.split == 'ood_test' else findings.split}"
+    return f"{when}{metric.upper()} on {_place(findings)}"
+
+
+def _place(findings: Findings) -> str:
+    is_held_out = findings.by_fold is not findings and findings.split == "ood_test"
+    return "the held-out domain" if is_held_out else findings.split
 
 
 def in_words(text: str) -> str:
@@ -98,7 +102,7 @@ def selection_rule(findings: Findings) -> str:
     if findings.split in {manifest.selection_split, *(split for _, split in choices)}:
         return f"{rule}{findings.split} is also chosen on, so its scores may be optimistic."
     here = " here" * any(runs and runs[0].is_outside for runs in findings.runs.values())
-    return f"{rule}Nothing is chosen{here} on {findings.split}."
+    return f"{rule}Nothing is chosen{here} on {_place(findings)}."
 
 
 def leak_note(findings: Findings) -> str:

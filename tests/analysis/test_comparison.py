@@ -51,6 +51,14 @@ def test_an_interval_ends_where_differences_in_f1_do():
     assert (found.low, found.high, found.verdict) == (-100, 100, "undecided")
 
 
+def test_no_seeds_are_asked_for_where_the_questions_are_too_few_for_any_verdict():
+    b = np.tile([0.0, 100.0], (2, 27))
+    (a := b.copy())[0, 0] = 25
+    found = harness.compare(frame(a=a, b=b), "a", "b")
+    assert (found.verdict, found.more_seeds, found.would_settle) == ("undecided", None, False)
+    assert "the questions are too few" in found.notes[-1]
+
+
 def test_with_only_question_noise_it_is_the_paired_t_test_over_questions():
     a, b = [100, 0, 50, 100, 80, 0], [0, 0, 60, 100, 20, 10]
     found = harness.compare(frame(a=[a] * 3, b=[b] * 3), "a", "b")

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.support import ROOT
+from tests.support import ROOT, row, write_rows
 
 
 def test_the_record_in_the_docs_is_a_trainable_question(cli, tmp_path):
@@ -22,3 +22,12 @@ def test_answers_that_no_model_could_give_or_learn_are_counted(name, count, cli)
     path = ROOT / f"tests/data/cases/{name}.jsonl"
     assert json.loads(cli("data", "check", path, "--json"))[count] == 1
     assert "1 (100.0%)" in cli("data", "check", path)
+
+
+def test_answers_that_are_not_in_their_passages_are_named(cli, tmp_path):
+    rows = [row("Ann ran.", "Ann"), *(row(f"{n} ran.", "[b]Bo", "Who?", 0) for n in range(12))]
+    write_rows(tmp_path / "news.jsonl", rows)
+    said = cli("data", "check", "news.jsonl")
+    assert "No span in news: '[b]Bo', for 'Who?' (id 'news-2')." in said
+    assert "news-1'" not in said and "those and 2 more" in said
+    assert len(json.loads(cli("data", "check", "news.jsonl", "--json"))["unplaced"]) == 12

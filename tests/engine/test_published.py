@@ -77,6 +77,14 @@ def test_a_study_goes_on_from_it_as_if_it_had_its_store(publish, lab, tmp_path):
     assert tables(tmp_path / "again")["differences.md"] == tables(whole.folder)["differences.md"]
 
 
+def test_publishing_keeps_a_labmates_seeds_and_takes_a_renamed_arm(publish, lab, tmp_path):
+    publish(arms={"a": {}})
+    report([lab("first", arms={"b": {}}, seeds=3).folder], None, tmp_path / "copy")
+    with pytest.raises(InputError, match=r"1 finished run that .* lacks \(b/2\)"):
+        report([lab("first", arms={"b": {}}).folder], None, tmp_path / "copy")
+    assert harness.load_results(tmp_path / "copy").runs["run"].to_list() == ["b/0", "b/1", "b/2"]
+
+
 def test_a_search_and_a_sequential_design_go_on_too(publish, lab, tmp_path):
     arms = {"baseline": {}, "tuned": {"train.lr": {"log_uniform": [0.001, 0.1]}}}
     design = {"arms": arms, "search": {"runs": 3}, "seeds": {"max": 4}}

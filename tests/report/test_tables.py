@@ -121,7 +121,7 @@ def test_describe_takes_a_grids_best_point_and_says_so(tmp_path):
     assert first == "kl means kl[x=1], its best point by adapted F1 on ood_val."
     # t = 8√3 on two degrees of freedom, and the level is 4% over the grid's two points.
     assert second == (
-        "kl[x=1] is better than base: +4.00 F1 (95% interval +1.99 to +6.01, p = 0.013)."
+        "kl[x=1] is better than base: +4.00 F1 (95% interval +1.99 to +6.01, corrected p = 0.013)."
     )
     assert "−40.00 F1" in describe(results, "kl[x=2]", "base", split="ood_val")
     found = results.compare("kl", "base")
@@ -129,6 +129,16 @@ def test_describe_takes_a_grids_best_point_and_says_so(tmp_path):
     assert results.compare("kl[x=2]", "base", split="ood_val").difference == pytest.approx(-40)
     with pytest.raises(InputError, match="the same runs"):
         results.compare("base", "base")
+
+
+def test_the_methods_paragraph_gives_the_recipe(finished):
+    arms = {"baseline": {"adapt": {"kind": "head"}}, "adversarial": {"lambda_adv": 0.25}}
+    train = {"max_steps": 2, "lr": 0.01, "batch_size": 4}
+    said = paragraph(Findings(finished(arms=arms, train=train, adapt={"epochs": 1})))
+    assert "The learning rate is 0.01, and a batch has 4 windows." in said
+    assert "For adversarial, lambda_adv = 0.25." in said
+    assert "fine-tune adversarial on the new domains' training questions, for 1 epoch." in said
+    assert "adapt the span head of baseline" in said
 
 
 def test_the_methods_paragraph_counts_no_run_that_is_still_to_come(tmp_path):
