@@ -3,11 +3,9 @@
 import json
 
 import jsonschema
-import polars as pl
 import pytest
 
 from harness import load_results
-from harness.store.ledger import Ledger
 from harness.study.files import parse_yaml, shipped_studies
 from harness.study.load import load_study
 from harness.study.schema import study_schema
@@ -31,8 +29,5 @@ def test_the_published_schema_is_current_and_rejects_a_misspelling(cli):
 
 @pytest.mark.parametrize("file", sorted(ROOT.glob("results/*.yaml")), ids=lambda file: file.stem)
 def test_each_published_study_still_loads_and_has_the_arms_of_its_results(file):
-    folder = file.with_suffix("")
-    # A published copy lists its unfinished runs too. Release 0.1.0 kept only the scores.
-    is_copy = Ledger(folder).is_published
-    rows = load_results(folder).runs if is_copy else pl.read_parquet(folder / "scores.parquet")
+    rows = load_results(file.with_suffix("")).runs
     assert {arm.info.name for arm in load_study(file).arms} == set(rows.filter(search=False)["arm"])
