@@ -6,11 +6,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from harness.analysis.comparison import Comparison
 from harness.analysis.corrections import HISTORY_COLUMNS
 from harness.analysis.disambiguate import disambiguate
 from harness.analysis.merging import merge
@@ -24,6 +23,9 @@ from harness.store.ledger import Ledger
 from harness.store.metadata import Metadata, ScoreMetadata, TrainingMetadata
 from harness.store.records import Record
 from harness.store.store import Store
+
+if TYPE_CHECKING:
+    from harness.analysis.comparison import Comparison
 
 STAGES = roles.EVALUATIONS
 
@@ -72,7 +74,7 @@ class Results:
 
     def compare(
         self, a: str, b: str, stage: str | None = None, split: str | None = None
-    ) -> Comparison:
+    ) -> "Comparison":
         """Arm `a` minus arm `b`, as `harness compare` judges it."""
         from harness.analysis.findings import SAME_RUNS, Findings
 
